@@ -1,0 +1,1 @@
+"""Find and tag images in any language, on your own machine."""

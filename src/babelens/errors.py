@@ -1,0 +1,46 @@
+"""Everything Babelens raises on purpose. A message names the value at fault and the next step."""
+
+
+class BabelensError(Exception):
+    """A failure that the user can act on."""
+
+
+class BadInput(BabelensError, ValueError):
+    """An argument, query or table that cannot be used as given."""
+
+
+class BadImage(BadInput):
+    """A file that cannot be read as an image. The message is the reason, without the file's name."""
+
+
+class TooLarge(BadInput):
+    """Input past a stated limit."""
+
+
+class ImageTooLarge(BadImage, TooLarge):
+    """An image past the pixel limit."""
+
+
+class NotFound(BabelensError, LookupError):
+    """A folder, item or image that the library does not hold."""
+
+
+class LibraryError(BabelensError):
+    """A library that cannot be opened or written."""
+
+
+class ModelError(BabelensError):
+    """A model that cannot be fetched, loaded or run."""
+
+
+class ModelMismatch(ModelError):
+    """A model whose image vectors are not the ones that a library holds."""
+
+
+class MissingExtra(BabelensError):
+    """A feature whose optional dependencies are not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f'{feature} needs the `{extra}` extra. In the Babelens folder, run: pip install ".[{extra}]"'
+        )
