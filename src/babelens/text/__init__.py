@@ -1,0 +1,1 @@
+"""Text normalisation and language tags."""
