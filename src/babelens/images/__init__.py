@@ -1,0 +1,1 @@
+"""Find image files, tell them apart by content, and decode them."""

@@ -1,0 +1,42 @@
+"""How large an image may be, and the memory that all decoding threads share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Condition, Lock
+
+from babelens.errors import ImageTooLarge
+
+MAX_JPEG_PIXELS = 2_000_000_000
+MAX_PIXELS = 500_000_000
+MAX_MEMORY = 680_000_000
+"""Bytes for all decodes in progress. For formats that decode at full size, this limit comes first."""
+
+_queue = Lock()
+_freed = Condition()
+_used = 0
+
+
+def check_pixels(size: tuple[int, int], limit: int) -> None:
+    if size[0] * size[1] > limit:
+        raise ImageTooLarge(
+            f"{size[0]} × {size[1]} pixels is past the limit of {limit // 10**6:,} megapixels"
+            " for this kind of file; save a smaller copy or a JPEG"
+        )
+
+
+@contextmanager
+def reserved(size: tuple[int, int], memory: int) -> Iterator[None]:
+    """Wait until `memory` bytes are free to decode an image of `size`, or refuse it if they never will be."""
+    global _used
+    if memory > MAX_MEMORY:
+        check_pixels(size, size[0] * size[1] * MAX_MEMORY // memory)
+    # The waiting thread holds the queue, so that a stream of small photos cannot starve a large one.
+    with _queue, _freed:
+        _freed.wait_for(lambda: _used + memory <= MAX_MEMORY)
+        _used += memory
+    try:
+        yield
+    finally:
+        with _freed:
+            _used -= memory
+            _freed.notify()

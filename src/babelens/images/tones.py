@@ -1,0 +1,81 @@
+"""Pixels of any mode to a small 8-bit RGB picture that looks like the original."""
+
+from contextlib import suppress
+from io import BytesIO
+
+from PIL import Image
+
+_BAND_PIXELS = 1 << 20
+_BACKGROUNDS = (255, 0, 128)
+_LOW_CONTRAST = 40
+
+
+def small_rgb(image: Image.Image, side: int) -> Image.Image:
+    """A new RGB image, reduced by the largest whole factor that leaves both sides at least `side`."""
+    small = _shrink(image, max(1, min(image.size) // side))
+    if small.mode == "F":
+        small = _eight_bit(small)
+    elif small.mode == "RGBA":
+        small = _flatten(small)
+    elif small.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        small = _through_profile(small, profile)
+    small = small if small.mode == "RGB" else small.convert("RGB")
+    # Left in place, the orientation would be applied again by whoever saves or shows these pixels.
+    small.info = {}
+    return small
+
+
+def _shrink(image: Image.Image, factor: int) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        mode = "F"
+    elif image.has_transparency_data:
+        mode = "RGBA"
+    elif image.mode in ("RGB", "L", "CMYK"):
+        return Image.Image.reduce(image, factor)  # JPEG 2000 files shadow this method
+    else:
+        mode = "RGB"
+    # Band by band, because converting the whole would hold it in memory up to three times.
+    width, height = image.size
+    small = Image.new(mode, (-(-width // factor), -(-height // factor)))
+    rows = factor * max(1, _BAND_PIXELS // (width * factor))
+    for top in range(0, height, rows):
+        band = image.crop((0, top, width, min(top + rows, height)))
+        small.paste(band.convert(mode).reduce(factor), (0, top // factor))
+    return small
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Deep grey files do not say where white is: take the usual scale that fits, or else stretch."""
+    import numpy as np
+
+    values = np.nan_to_num(np.asarray(image, dtype=np.float64), posinf=0, neginf=0)
+    black, high = min(values.min(), 0), values.max()
+    scale = next((white for white in (1, 255, 65535) if high <= white), high)
+    white = high if values.min() < high < scale / 16 else scale
+    return Image.fromarray(((values - black) * 255 / (white - black)).round().astype(np.uint8))
+
+
+def _flatten(image: Image.Image) -> Image.Image:
+    """Put the subject on white, or on black or grey if much of it would vanish there."""
+    alpha = image.getchannel("A")
+    if alpha.getbbox() is None:  # some writers leave the channel at zero when they mean opaque
+        return image.convert("RGB")
+    subject = alpha.point(lambda opacity: 255 * (opacity > 32))
+    tones = image.convert("L").histogram(subject)
+
+    def hidden(background: int) -> float:
+        close = sum(count for tone, count in enumerate(tones) if abs(tone - background) < _LOW_CONTRAST)
+        return max(close, sum(tones) / 4)
+
+    canvas = Image.new("RGB", image.size, (min(_BACKGROUNDS, key=hidden),) * 3)
+    canvas.paste(image, mask=alpha)
+    return canvas
+
+
+def _through_profile(image: Image.Image, profile: bytes) -> Image.Image:
+    from PIL import ImageCms
+
+    with suppress(ImageCms.PyCMSError):  # without a sound profile the plain formula will do
+        screen = ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, BytesIO(profile), screen, outputMode="RGB") or image
+    return image
