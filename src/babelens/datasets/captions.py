@@ -1,0 +1,120 @@
+"""The layouts that keep captions apart from the images, each read into records."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from babelens.datasets.columns import Columns
+from babelens.datasets.lines import read_lines
+from babelens.datasets.samples import Record, Skipped
+from babelens.datasets.tables import read_table
+from babelens.errors import BadInput
+
+ALIASES = {
+    "image": ("file_name", "image_path", "file_path", "image_name", "image_file", "path", "file", "img",
+              "photo", "image_id", "image/key"),
+    "caption": ("captions", "text", "sentence", "description", "alt_text"),
+    "lang": ("language", "locale"),
+    "split": (),
+    "domain": ("image/locale",),
+    "label": ("labels", "class"),
+    "pair": ("pair_id",),
+}  # fmt: skip
+XTD_NAMES = "test_image_names.txt"
+
+
+def canonical(cells: dict[str, Any], where: str) -> dict[str, Any]:
+    try:
+        return dict(zip(_renamed(tuple(cells)), cells.values(), strict=True))
+    except BadInput as error:
+        raise BadInput(f"{where}{error}") from None
+
+
+@lru_cache
+def _renamed(keys: tuple[str, ...]) -> list[str]:
+    return Columns((), ALIASES).rename(keys, "")
+
+
+def read_rows(path: Path) -> Iterator[Record]:
+    for row in read_table(path, ["image"], ALIASES):
+        # Crossmodal-3600 has one row an image, with its captions under each language's tag.
+        languages = {
+            lang: cell["caption"]
+            for lang, cell in row.cells.items()
+            if isinstance(cell, dict) and "caption" in cell and "caption" not in row.cells
+        }
+        shared = {name: cell for name, cell in row.cells.items() if name not in languages}
+        for own in [{"lang": lang, "caption": texts} for lang, texts in languages.items()] or [{}]:
+            yield Record(path, row.line, shared | own)
+
+
+def read_json(path: Path) -> Iterator[Record | Skipped]:
+    """COCO captions, a list of rows, or JSON Lines under the wrong extension."""
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        if not (isinstance(error, json.JSONDecodeError) and error.msg == "Extra data"):
+            raise BadInput(
+                f"{path} is not valid JSON ({error}). Fix it there, or export it again."
+            ) from error
+        yield from read_rows(path)
+        return
+    try:
+        coco = isinstance(document, dict)
+        rows = list(document["annotations"] if coco else document)
+        names = {str(image["id"]): image["file_name"] for image in document.get("images", ())} if coco else {}
+    except (KeyError, TypeError) as error:
+        raise BadInput(
+            f"{path} is not COCO caption JSON. It needs `annotations` with `image_id` and `caption`, "
+            "and `images` with `id` and `file_name`."
+        ) from error
+    split = re.search(r"(?<![a-z])(train|val|test)(?![a-z])", path.stem.lower())
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, dict):
+            yield Skipped(path, number, "not a JSON object")
+            continue
+        cells = {"split": split and split[1]} | canonical(row, f"{path}, record {number}")
+        if "image_id" in row and "image_id" not in cells and names:
+            if str(row["image_id"]) not in names:
+                yield Skipped(path, number, f"image_id {row['image_id']!r} is not listed under `images`")
+                continue
+            cells["image"] = names[str(row["image_id"])]
+        yield Record(path, number, cells)
+
+
+def read_split_file(path: Path) -> Iterator[Record | Skipped]:
+    """`<split>_<lang>.txt`, with lines of image id, tab and caption, and no header or quoting."""
+    split, _, lang = path.stem.partition("_")
+    if not lang:
+        raise BadInput(
+            f"{path} does not name its split and language. Rename it in the style of train_de.txt."
+        )
+    for number, text in read_lines(path):
+        image, tab, caption = text.partition("\t")
+        if tab and text.strip():
+            # Flickr's files number the captions of an image: dog.jpg#0, dog.jpg#1.
+            image = re.sub(r"#\d+$", "", image.strip())
+            yield Record(path, number, {"image": image, "caption": caption, "lang": lang, "split": split})
+        elif text.strip():
+            yield Skipped(path, number, "no tab between the image id and the caption")
+
+
+def read_xtd(path: Path, names_file: Path) -> Iterator[Record]:
+    """One language of XTD10, whose nth line describes the image on the nth line of `names_file`."""
+    lang = path.stem.rpartition("_")[2]
+    names, captions = _trimmed(names_file), _trimmed(path)
+    if len(names) != len(captions):
+        raise BadInput(
+            f"{path} has {len(captions)} lines and {names_file.name} has {len(names)}, "
+            "so captions cannot be matched to images. Download both again."
+        )
+    shared = {"lang": "ja" if lang == "jp" else lang, "split": "test"}
+    for number, (image, caption) in enumerate(zip(names, captions, strict=True), 1):
+        yield Record(path, number, {"image": image, "caption": caption, **shared})
+
+
+def _trimmed(path: Path) -> list[str]:
+    return "".join(text for _, text in read_lines(path)).rstrip().split("\n")

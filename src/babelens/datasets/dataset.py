@@ -1,0 +1,126 @@
+"""The one data-set reader, for evaluation, training and curation."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from babelens.datasets.captions import ALIASES
+from babelens.datasets.image_names import ImageNames
+from babelens.datasets.labels import read_labels
+from babelens.datasets.layouts import Layout, find_layout
+from babelens.datasets.samples import ImageRef, Record, Sample, Skipped
+from babelens.errors import BadInput
+from babelens.text.languages import language_tag
+
+_SPLITS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
+
+
+def read_dataset(path: Path) -> "Dataset":
+    """Open a data set by its folder or its table."""
+    return Dataset(find_layout(Path(os.path.normpath(path.expanduser().absolute()))))
+
+
+class Dataset:
+    """Streams samples in file order, as often as it is iterated.
+
+    `found` and `skipped` describe the latest pass: the samples yielded plus those skipped make `found`.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self.root = layout.root
+        self.files = layout.files
+        self.found = 0
+        self.skipped: list[Skipped] = []
+        self._read = layout.read
+        self.labelled = self._has_only_labels()
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The labels in `classes.txt`, which may include some that no image has. Empty without that file."""
+        listing = self.root / "classes.txt"
+        return [path[-1] for path in read_labels(listing)] if listing.is_file() else []
+
+    def __iter__(self) -> Iterator[Sample]:
+        self.found, self.skipped = 0, []
+        for record in self._records():
+            for outcome in [record] if isinstance(record, Skipped) else self._samples(record):
+                self.found += 1
+                if isinstance(outcome, Skipped):
+                    self.skipped.append(outcome)
+                else:
+                    yield outcome
+
+    @cached_property
+    def _images(self) -> ImageNames:
+        return ImageNames(self.root)
+
+    def _records(self) -> Iterator[Record | Skipped]:
+        for file in self.files:
+            yield from self._read(file)
+
+    def _has_only_labels(self) -> bool:
+        first: Record | Skipped | None = None
+        for record in self._records():
+            if isinstance(record, Record) and record.cells.keys() & {"caption", "label"}:
+                return "caption" not in record.cells
+            first = first or record
+        if isinstance(first, Record):
+            raise BadInput(
+                f"{first.file} has no `caption` or `label` column among {list(first.cells)}. "
+                "Give the column of texts one of those names."
+            )
+        raise BadInput(f"{first or self.files[0]}: no rows to read. Add one for each image and its caption.")
+
+    def _samples(self, record: Record) -> Iterator[Sample | Skipped]:
+        column = "label" if self.labelled else "caption"
+        texts = record.cells.get(column)
+        for text in texts if isinstance(texts, list) and texts else [texts]:
+            try:
+                if _text(text, column) is None:
+                    raise BadInput(f"no {column}")
+                yield self._sample(record, record.cells | {column: text})
+            except BadInput as error:
+                yield Skipped(record.file, record.line, str(error))
+
+    def _sample(self, record: Record, cells: dict[str, Any]) -> Sample:
+        caption, lang, split, domain, label, pair = (
+            _text(cells.get(name), name) for name in ("caption", "lang", "split", "domain", "label", "pair")
+        )
+        return Sample(
+            image=self._image(record),
+            caption=caption or "",
+            lang=None if lang is None or lang == "und" else language_tag(lang),
+            split=split and _SPLITS.get(split.lower(), split.lower()),
+            domain=domain,
+            label=label,
+            pair=pair,
+            extra={name: cell for name, cell in cells.items() if name not in ALIASES},
+            file=record.file,
+            line=record.line,
+        )
+
+    def _image(self, record: Record) -> ImageRef:
+        cell = record.cells.get("image")
+        if isinstance(cell, dict):  # How Hugging Face stores an image in Parquet.
+            cell = cell.get("bytes") or cell.get("path")
+        if isinstance(cell, ImageRef):
+            return cell
+        if isinstance(cell, bytes):
+            # Named by content, so that the rows of one image share a reference.
+            return ImageRef(hashlib.sha256(cell).hexdigest()[:32], self.root, data=cell)
+        if name := _text(cell, "image"):
+            return self._images.find(name)
+        raise BadInput("no image")
+
+
+def _text(cell: object, column: str) -> str | None:
+    if cell is None or cell != cell:  # pandas writes an empty cell as NaN.
+        return None
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    if not isinstance(cell, str | int | float):
+        raise BadInput(f"the {column} is a {type(cell).__name__}, not text")
+    return str(cell).strip() or None

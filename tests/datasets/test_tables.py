@@ -1,0 +1,149 @@
+import csv
+import io
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from babelens.datasets.delimited import MAX_CELL
+from babelens.datasets.tables import read_table
+from babelens.errors import BadInput, TooLarge
+
+REQUIRED = ["image", "caption"]
+ROWS = [{"image": "a.jpg", "caption": "chó, mèo"}, {"image": "b.jpg", "caption": "犬"}]
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(content, encoding="utf-8"):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode(encoding))
+        return path
+
+    return write
+
+
+def cells(path, required=REQUIRED, aliases={}):  # noqa: B006
+    return [row.cells for row in read_table(path, required, aliases)]
+
+
+@pytest.mark.parametrize("required", [REQUIRED, []])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "image\tcaption\na.jpg\tchó, mèo\nb.jpg\t犬",
+        '\ufeffimage,caption\r\na.jpg,"chó, mèo"\r\nb.jpg,犬\r\n',
+        "image;caption\ra.jpg;chó, mèo\rb.jpg;犬\r",
+        "image | caption\na.jpg | chó, mèo\nb.jpg | 犬\n",
+        'image, caption\na.jpg, "chó, mèo"\nb.jpg, 犬\n',
+        "sep=;\nimage;caption\na.jpg;chó, mèo\nb.jpg;犬\n",
+        "My photos;;;\n;;;\nimage;caption;;\na.jpg;chó, mèo;;\n;;;\n\nb.jpg;犬\n",
+        'Photos, March\n\nimage,caption\na.jpg,"chó, mèo"\nb.jpg,犬\n',
+        ',image,caption\n0,a.jpg,"chó, mèo"\n1,b.jpg,犬\n',
+        "image\tcaption\na.jpg\tchó, mèo\n\ufeffimage\tcaption\nb.jpg\t犬\n",
+        '{"image": "a.jpg", "caption": "chó, mèo"}\n\n{"caption": "犬", "image": "b.jpg"}\n',
+    ],
+)
+def test_ways_of_saving_read_alike(table, content, required):
+    assert cells(table(content), required) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_excels_unicode_text(table, encoding):
+    assert cells(table('\ufeffimage\tcaption\r\na.jpg\t"chó, mèo"\r\nb.jpg\t犬\r\n', encoding)) == ROWS
+
+
+def test_known_columns_are_renamed_and_others_kept(table):
+    path = table("File Name, CAPTION ,Text,Base Colour\na,b,c,d\n")
+    assert cells(path, aliases={"image": ["file_name"], "caption": ["text"]}) == [
+        {"image": "a", "caption": "b", "Text": "c", "Base Colour": "d"}
+    ]
+
+
+def test_a_row_knows_the_line_it_starts_on(table):
+    rows = list(read_table(table('Title\nimage\tcaption\na\t"one\ntwo"\n\nb\tc\n'), REQUIRED))
+    assert [(row.line, row.cells["caption"]) for row in rows] == [(3, "one\ntwo"), (6, "c")]
+
+
+@pytest.mark.parametrize("required", [["label"], []])
+def test_a_single_column_keeps_its_commas(table, required):
+    path = table('label\nsalt, coarse\n"tea, green"\noil, olive\n')
+    assert [row["label"] for row in cells(path, required)] == ["salt, coarse", "tea, green", "oil, olive"]
+
+
+@pytest.mark.parametrize(
+    "captions",
+    [
+        ['"Stop" sign', "a cat"],
+        ['"never closed', "a cat", "a dog"],
+        ['"opened here', "a cat", 'a nail of 5"'],
+        ['"one', '"two', '"three'],
+    ],
+)
+def test_stray_quotes_in_a_raw_tsv_are_text(table, captions):
+    path = table("image\tcaption\n" + "".join(f"a.jpg\t{caption}\n" for caption in captions))
+    assert [(row.line, row.cells["caption"]) for row in read_table(path)] == list(enumerate(captions, 2))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("image,text\na,b\n", "line 1: no `caption` column"),
+        ("a.jpg\ta dog\n", "no `image` column"),
+        ("image,caption,Caption\n", "line 1: 2 columns are named 'caption'"),
+        ("image,caption\na,b\nc,d,e\n", "line 3: 3 cells"),
+        ("image\tcaption\na\n", "line 2: 1 cells"),
+        ("image,,caption\na,b,c\n", "line 2: column 2 has a value but no name"),
+        ('image,caption\na,"b\nc,d\n', "line 2: a quote"),
+        ('image,caption\na,"b\nc,d\ne,5"\n', "line 2: a quote"),
+        ('{"image": "a", "caption": "b"}\n{"image":\n', "line 2: not a JSON object"),
+        ('{"image": "a"}\n', "line 1: no `caption` column"),
+        ("PAR1 and then nothing", "damaged Parquet"),
+    ],
+)
+def test_errors_name_the_file_and_line(table, content, message):
+    with pytest.raises(BadInput, match=f"table.csv.*{message}"):
+        cells(table(content))
+
+
+def test_other_encodings_are_never_guessed(table):
+    with pytest.raises(BadInput, match=r"line 3.*CSV UTF-8"):
+        cells(table("image,caption\na,b\nc,café\n", "cp1252"))
+
+
+def test_a_workbook_and_a_missing_file(tmp_path):
+    with zipfile.ZipFile(tmp_path / "book.xlsx", "w") as book:
+        book.writestr("xl/workbook.xml", "")
+    with pytest.raises(BadInput, match=r"workbook.*CSV UTF-8"):
+        cells(tmp_path / "book.xlsx")
+    with pytest.raises(BadInput, match="Cannot read"):
+        cells(tmp_path / "absent.tsv")
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+@pytest.mark.parametrize("size", [MAX_CELL + 1, 2 * MAX_CELL])
+def test_the_cell_limit(table, delimiter, size):
+    with pytest.raises(TooLarge, match="line 2"):
+        cells(table(f"image{delimiter}caption\na{delimiter}{'x' * size}\n"))
+
+
+def test_parquet_keeps_native_values(tmp_path):
+    pq.write_table(pa.table({"Image": ["a", "b"], "Price": [1.5, None]}), tmp_path / "t.parquet")
+    assert cells(tmp_path / "t.parquet", ["image"]) == [
+        {"image": "a", "Price": 1.5},
+        {"image": "b", "Price": None},
+    ]
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.text('a犬 ",;|\t', max_size=6), min_size=1, max_size=4), st.sampled_from("\t,;|"))
+def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, captions, delimiter):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([REQUIRED, *(["a", caption] for caption in captions)])
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert [row["caption"] for row in cells(path)] == [caption.strip() for caption in captions]
