@@ -17,7 +17,7 @@ from PIL.ExifTags import Base
 
 from babelens.images.source import read_at
 
-_DATES = (Base.DateTimeOriginal, Base.DateTimeDigitized)
+_DATES = (Base.DateTimeOriginal, Base.DateTimeDigitized, Base.DateTime)
 _DATE = re.compile(rb"(\d{4})\D(\d\d)\D(\d\d)(?:[ T](\d\d)\D(\d\d)(?::(\d\d))?)?")
 _XMP_DATES = (b"exif:DateTimeOriginal", b"photoshop:DateCreated", b"xmp:CreateDate")
 _XMP_ORIENTATION = re.compile(rb"tiff:Orientation(?:=[\"']|>)([1-8])")
@@ -59,6 +59,8 @@ def of_tiff(file: IO[bytes], start: int = 0) -> Exif:
                 elif tag in _DATES:
                     dates[tag] = _date(follow(value, 19))
                 exif.tags.add(tag)
+    if Base.Make not in exif.tags:
+        dates.pop(Base.DateTime, None)  # without a camera, it is only the time of the last edit
     exif.taken = next(filter(None, map(dates.get, _DATES)), None)
     return exif
 

@@ -10,7 +10,8 @@ _EXTENSIONS = {
     "heic": "heic heif hif",
     "avif": "avif",
     "jp2": "jp2 j2k j2c jpf jpx",
-    "raw": "3fr arw cr2 cr3 crw dcr dng erf fff iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl sr2 srf srw",
+    "raw": "3fr arw cr2 cr3 crw dcr dng erf fff iiq kdc mef mos mrw"
+    " nef nrw orf pef raf raw rw2 rwl sr2 srf srw",
 }
 _VIDEOS = "3g2 3gp avi flv insv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv vob webm wmv"
 

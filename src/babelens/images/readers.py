@@ -7,13 +7,13 @@ limit that can only be changed for the whole process.
 import os
 import re
 from contextlib import closing
-from io import BytesIO
 from typing import IO, Any
 
 from PIL import BmpImagePlugin, GifImagePlugin, Image, ImageFile, PngImagePlugin, TiffImagePlugin
+from PIL.ExifTags import Base
 
 from babelens.errors import BadImage
-from babelens.images import exif, limits
+from babelens.images import exif, limits, repairs
 from babelens.images.jpeg import Jpeg
 from babelens.images.photo import Photo, upright
 from babelens.images.source import read_at
@@ -73,7 +73,7 @@ def _open(kind: str, file: IO[bytes]) -> Any:
             try:
                 return PngImagePlugin.PngImageFile(file)
             except (SyntaxError, ValueError):
-                return PngImagePlugin.PngImageFile(_bare_png(file))
+                return PngImagePlugin.PngImageFile(repairs.png(file))
         case "gif":
             return GifImagePlugin.GifImageFile(file)
         case "tiff":
@@ -94,30 +94,28 @@ def _open(kind: str, file: IO[bytes]) -> Any:
             try:
                 return AvifImageFile(file)
             except Exception:
-                # Damaged EXIF fails the whole file. Under a type that nobody knows, the item is passed over.
-                return AvifImageFile(BytesIO(read_at(file, 0).replace(b"Exif", b"skip", 1)))
+                return AvifImageFile(repairs.avif(file))
         case _:
             from pillow_heif.as_plugin import HeifImageFile
 
-            return HeifImageFile(file)
+            return HeifImageFile(file)  # type: ignore[no-untyped-call]
 
 
 def _plan(kind: str, image: Any, file: IO[bytes], side: int) -> int:
     """Choose the cheapest decoding that gives `side`, and return the bytes of memory that it will take."""
-    if kind == "jpeg":
-        image.draft(None, (side, side))
-        return int(image.coefficient_bytes + 12 * image.width * image.height)
+    if isinstance(image, Jpeg):
+        return image.plan(side)
     limits.check_pixels(image.size, limits.MAX_PIXELS)
     image.draft(None, (side, side))  # a HEIC's thumbnail, if it is a large enough copy of the picture
     pixels: int = image.width * image.height
     length = file.seek(0, os.SEEK_END)
     cost = _COSTS.get(kind) or (1 if image.mode in ("1", "L", "P") else 2 if ";16" in image.mode else 4)
     if kind == "jp2":
-        return length + pixels // 2 + cost * pixels // 4 ** _reduce_jp2(image, file, side)
+        return length + pixels // 2 + (cost * pixels >> 2 * _reduce_jp2(image, file, side))
     if kind == "tiff" and image.use_load_libtiff:
         # libtiff maps the file and unpacks one strip at a time, which can be the whole picture.
-        rows = image.tag_v2.get(TiffImagePlugin.TILELENGTH) or image.tag_v2.get(TiffImagePlugin.ROWSPERSTRIP)
-        bits = max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) * len(image.getbands())
+        rows = image.tag_v2.get(Base.TileLength) or image.tag_v2.get(Base.RowsPerStrip)
+        bits = max(image.tag_v2.get(Base.BitsPerSample, (1,))) * len(image.getbands())
         return int(length + cost * pixels + image.width * min(rows or image.height, image.height) * bits // 8)
     return cost * pixels
 
@@ -133,26 +131,15 @@ def _reduce_jp2(image: Any, file: IO[bytes], side: int) -> int:
     return levels
 
 
-def _bare_png(file: IO[bytes]) -> BytesIO:
-    """The file without its metadata chunks, where Pillow refuses a bad checksum or a long text."""
-    bare = BytesIO()
-    bare.write(read_at(file, 0, 8))
-    while len(header := file.read(8)) == 8:
-        length = int.from_bytes(header[:4]) + 4
-        if header[4:] not in (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"):
-            file.seek(length, os.SEEK_CUR)
-        elif bare.tell() + length < limits.MAX_MEMORY // 4:
-            bare.write(header + file.read(length))
-        else:
-            break
-    bare.seek(0)
-    return bare
-
-
 class _Tiff(TiffImagePlugin.TiffImageFile):
     """Loads as stored. Pillow's own would parse all EXIF, and turn the picture at full size."""
 
     def _setup(self) -> None:
+        # Pillow has no mode for 16-bit Lab, but unpacks it like RGB, to be reinterpreted once loaded.
+        tags = self.tag_v2
+        self._deep_lab = tags.get(Base.PhotometricInterpretation) == 8 and 16 in tags[Base.BitsPerSample]
+        if self._deep_lab:
+            tags[Base.PhotometricInterpretation] = 2
         super()._setup()
         self._size = self._tile_size
 
@@ -160,4 +147,8 @@ class _Tiff(TiffImagePlugin.TiffImageFile):
         ImageFile.ImageFile.load_prepare(self)
 
     def load_end(self) -> None:
-        pass
+        if self._deep_lab:
+            picture = self._new(self.im)
+            for top in range(0, self.height, 256):
+                band = picture.crop((0, top, self.width, min(top + 256, self.height))).convert("RGB")
+                picture.paste(Image.frombytes("LAB", band.size, band.tobytes()).convert("RGB"), (0, top))

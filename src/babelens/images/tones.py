@@ -67,7 +67,8 @@ def _flatten(image: Image.Image) -> Image.Image:
         close = sum(count for tone, count in enumerate(tones) if abs(tone - background) < _LOW_CONTRAST)
         return max(close, sum(tones) / 4)
 
-    canvas = Image.new("RGB", image.size, (min(_BACKGROUNDS, key=hidden),) * 3)
+    has_outline = subject.histogram()[0] > 0
+    canvas = Image.new("RGB", image.size, (min(_BACKGROUNDS, key=hidden) if has_outline else 255,) * 3)
     canvas.paste(image, mask=alpha)
     return canvas
 
