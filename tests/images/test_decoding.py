@@ -324,3 +324,17 @@ def test_a_decode_waits_for_memory_that_another_holds():
         assert not photos
     thread.join(10)
     assert photos[0].pixels.getpixel((0, 0)) == COLOURS[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_large_decodes_in_several_threads_do_not_add_up(tmp_path):
+    Image.new("RGB", (6000, 5000), (90, 90, 90)).save(path := tmp_path / "a.tif", compression="packbits")
+    script = """
+import sys, pathlib, concurrent.futures
+from babelens.images import decoding, limits
+limits.MAX_MEMORY = 150_000_000
+with concurrent.futures.ThreadPoolExecutor(4) as pool:
+    photos = list(pool.map(decoding.decode, [pathlib.Path(sys.argv[1])] * 6, [224] * 6))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script, path])) < 230_000

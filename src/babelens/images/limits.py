@@ -1,7 +1,8 @@
 """How large an image may be, and the memory that all decoding threads share."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Condition, Lock
 
 from babelens.errors import ImageTooLarge
@@ -37,6 +38,17 @@ def reserved(size: tuple[int, int], memory: int) -> Iterator[None]:
     try:
         yield
     finally:
+        if memory > MAX_MEMORY // 8:
+            _return_freed_memory()
         with _freed:
             _used -= memory
             _freed.notify()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps each thread's freed blocks for that thread, so that their peaks would add up after all."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):  # other C libraries have neither the habit nor the cure
+            ctypes.CDLL(None).malloc_trim(0)
