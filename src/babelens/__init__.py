@@ -1,1 +1,13 @@
 """Find and tag images in any language, on your own machine."""
+
+import os
+
+# These libraries report to their makers unless told otherwise before they load.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+
+from babelens.errors import BabelensError
+from babelens.indexing.refresh import IndexReport
+from babelens.library import Library
+from babelens.search.ranking import Hit
+
+__all__ = ["BabelensError", "Hit", "IndexReport", "Library"]

@@ -1,0 +1,3 @@
+from babelens.cli import main
+
+main()

@@ -1,0 +1,57 @@
+"""The `babelens` command: parse, call, show."""
+
+import io
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from babelens.cli import indexing, searching, upkeep
+from babelens.cli.output import tell
+from babelens.errors import BabelensError, BadInput
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (
+    searching.search,
+    indexing.index,
+    searching.demo,
+    upkeep.status,
+    upkeep.relocate,
+    upkeep.forget,
+    upkeep.prune,
+    upkeep.backup,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"babelens {version('babelens')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _babelens(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find and tag images in any language, on your own machine."""
+
+
+def main() -> None:
+    # A damaged file is reported once, with its name, when it is skipped.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="babelens")
+    except (BabelensError, OSError) as error:
+        tell(f"Error: {error}")
+        sys.exit(2 if isinstance(error, BadInput) else 1)

@@ -1,0 +1,72 @@
+"""`babelens index`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from babelens.cli.options import AsJson, LibraryPath, ModelName, opened
+from babelens.cli.output import counted, show, show_json, tally, tell
+from babelens.indexing.refresh import IndexReport
+
+_SKIPS_SHOWN = 10
+
+
+def index(
+    folders: Annotated[
+        list[Path] | None, Argument(help="Without any, all indexed folders are refreshed.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(help="Pass over what matches this pattern. Remembered until given again; '' clears it."),
+    ] = None,
+    watch: Annotated[bool, Option("--watch", help="Keep running, and follow changes.")] = False,
+    model: ModelName = None,
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add or refresh folders.
+
+    \b
+    babelens index ~/Pictures /mnt/archive
+    babelens index ~/Pictures --exclude Screenshots --exclude '*.gif' --watch
+    """
+    named, patterns = folders or [], [pattern for pattern in exclude if pattern] if exclude else None
+    with opened(library, model) as source:
+        reports = (
+            source.watch(*named, exclude=patterns) if watch else [source.index(*named, exclude=patterns)]
+        )
+        trouble = None
+        for report in reports:
+            if trouble != (trouble := (report.skipped, report.offline)) or changed(report):
+                show_json(report) if as_json else show(summary(report))
+                warn(report)
+
+
+def changed(report: IndexReport) -> bool:
+    return any((report.added, report.updated, report.moved, report.removed, report.embedded))
+
+
+def summary(report: IndexReport) -> str:
+    names = ("added", "updated", "moved", "removed", "unchanged")
+    counts = {name: getattr(report, name) for name in names} | {"skipped": len(report.skipped)}
+    done = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "No images found"
+    left_out = f" Left out: {tally(report.left_out)}." if report.left_out else ""
+    return f"{done}; {report.embedded:,} embedded.{left_out}"
+
+
+def warn(report: IndexReport) -> None:
+    for path, reason in report.skipped[:_SKIPS_SHOWN]:
+        tell(f"Skipped {path}: {reason}")
+    if len(report.skipped) > _SKIPS_SHOWN:
+        tell(f"Skipped {len(report.skipped) - _SKIPS_SHOWN:,} more, which `babelens status` lists.")
+    for path, reason in report.offline:
+        tell(
+            f"{path} is offline ({reason}), and its entries are kept. "
+            "If it has moved, use `babelens relocate`; if it is gone for good, `babelens forget`."
+        )
+    if report.unconverted:
+        tell(
+            f"The new model could not reach {counted(report.unconverted, 'picture')}, so searches still use the "
+            "old one. Bring the offline folders back or forget them, then run `babelens index`."
+        )

@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from babelens.cli.progress import showing_progress
+from babelens.library import Library
+
+LibraryPath = Annotated[
+    Path | None,
+    Option("--library", envvar="BABELENS_LIBRARY", help="The library's folder, if not the default one."),
+]
+ModelName = Annotated[
+    str | None, Option("--model", help="A CLIP or SigLIP checkpoint: a hub id or a folder.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON Lines.")]
+Lang = Annotated[str | None, Option("--lang", help="A language tag, such as de or pt-BR.")]
+
+InFolder = Annotated[Path | None, Option("--in", help="Only this folder, as it was last indexed.")]
+Since = Annotated[
+    str | None, Option("--since", help="Only photos taken from 2024, 2024-05 or 2024-05-17 on.")
+]
+Until = Annotated[str | None, Option("--until", help="Only photos taken up to the end of this date.")]
+Types = Annotated[list[str] | None, Option("--type", help="Only these file types, such as jpeg,raw.")]
+
+
+@contextmanager
+def opened(path: Path | None, model: str | None = None) -> Iterator[Library]:
+    with showing_progress() as progress, Library(path, model, progress=progress) as library:
+        yield library

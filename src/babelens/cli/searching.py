@@ -1,0 +1,145 @@
+"""`babelens search` and `babelens demo`."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from babelens.cli.indexing import changed, summary, warn
+from babelens.cli.options import AsJson, InFolder, Lang, LibraryPath, ModelName, Since, Types, Until, opened
+from babelens.cli.output import plain, printable, show, show_json, tell
+from babelens.demo import QUERIES, sample_folder
+from babelens.errors import BadInput
+from babelens.library import Library
+from babelens.search.ranking import Hit
+from babelens.store.filters import Filter
+from babelens.text.languages import language_tag
+
+
+def search(
+    query: Annotated[str | None, Argument(help="What the picture shows, in any language.")] = None,
+    folder: Annotated[Path | None, Argument(help="Index this folder first, and search only there.")] = None,
+    image: Annotated[list[str] | None, Option(help="Find pictures like this file.")] = None,
+    like: Annotated[list[str] | None, Option(help="Find pictures like the hit with this id.")] = None,
+    also: Annotated[
+        list[str] | None, Option("--and", help="A further term. TERM^0.5 weights any term.")
+    ] = None,
+    without: Annotated[list[str] | None, Option("--not", help="What the picture should not show.")] = None,
+    limit: Annotated[int, Option("--limit", "-n", min=1, help="The most hits to show.")] = 20,
+    everything: Annotated[bool, Option("--all", help="Show the nearest even if they do not match.")] = False,
+    lang: Lang = None,
+    inside: InFolder = None,
+    since: Since = None,
+    until: Until = None,
+    types: Types = None,
+    model: ModelName = None,
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+    null: Annotated[bool, Option("--null", "-0", help="End each path with a NUL, for xargs -0.")] = False,
+) -> None:
+    """Find images by text, by example, or both. A pipe gets one path a line.
+
+    \b
+    babelens search "雪の中の犬" ~/Pictures
+    babelens search beach --and "sunset^0.5" --not people --since 2023
+    babelens search --image shoe.jpg ~/Catalogue
+    """
+    if query and not folder and (image or like or also) and os.path.isdir(query):  # noqa: PTH112  (any text)
+        folder, query = Path(query), None
+    if not (query or image or like or also):
+        raise BadInput('Nothing to search for. Give a query, as in `babelens search "a dog in the snow"`.')
+    # Indexing may take long, so a mistake in these is reported before it.
+    Filter.of(since=since, until=until, types=types)
+    lang = language_tag(lang) if lang is not None else None
+    with opened(library, model) as source:
+        if folder:
+            _index_quietly(source, folder)
+        hits = source.search(
+            ({query: 1.0} if query else {}) | _weights(also),
+            image=_weights(image),
+            like=_weights(like),
+            without=_weights(without),
+            lang=lang,
+            limit=limit,
+            cutoff=not everything,
+            folder=inside or folder,
+            since=since,
+            until=until,
+            types=types,
+        )
+        if not hits:
+            tell(_why_nothing(len(source), everything))
+    for hit in hits:
+        _show_hit(hit, as_json, null)
+
+
+def demo(
+    query: Annotated[str | None, Argument(help="A query of your own, in place of the examples.")] = None,
+    model: ModelName = None,
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try it on sample photos, in a library of their own."""
+    folder = sample_folder()
+    with opened(library or folder.with_name("library"), model) as source:
+        _index_quietly(source, folder)
+        queries = [query] if query else QUERIES
+        found = source.search_many(queries, limit=3 if query else 1, folder=folder)
+    for text, hits in zip(queries, found, strict=True):
+        if as_json:
+            for hit in hits:
+                show_json({"query": text} | _record(hit))
+        else:
+            show(text)
+            for line in [f"{hit.relevance:6.0%}  {hit.path}" for hit in hits] or ["        nothing matches"]:
+                show(line)
+    tell('Now your own photos: babelens search "a dog in the snow" ~/Pictures')
+
+
+def _index_quietly(library: Library, folder: Path) -> None:
+    report = library.index(folder)
+    if changed(report):
+        tell(summary(report))
+    warn(report)
+
+
+def _weights(terms: Sequence[str] | None) -> dict[str, float]:
+    matches = [(term, re.fullmatch(r"(.+)\^(-?\d*[.,]?\d+)", term, re.DOTALL)) for term in terms or ()]
+    return dict(
+        (match[1], float(match[2].replace(",", "."))) if match else (term, 1.0) for term, match in matches
+    )
+
+
+def _why_nothing(images: int, everything: bool) -> str:
+    if not images:
+        return "The library is empty. Add a folder with `babelens index FOLDER`."
+    return (
+        "No image passes the filters."
+        if everything
+        else "Nothing matches. Add --all to see the nearest anyway."
+    )
+
+
+def _record(hit: Hit) -> dict[str, object]:
+    return {"path": str(hit.path)} | dict(plain(hit))
+
+
+def _show_hit(hit: Hit, as_json: bool, null: bool) -> None:
+    if as_json:
+        show_json(_record(hit))
+    elif null:
+        sys.stdout.buffer.write(os.fsencode(hit.path) + b"\0")
+    elif not sys.stdout.isatty():
+        # A line break in a name would otherwise hand the next program a second, forged path.
+        path = printable(hit.path) if re.search("[\r\n]", str(hit.path)) else hit.path
+        sys.stdout.buffer.write(os.fsencode(path) + b"\n")
+    else:
+        notes = [f"{hit.taken:%Y-%m-%d}"] if hit.taken else []
+        notes += ["offline"] * hit.offline
+        show(f"{hit.relevance:4.0%}  {hit.path}" + (f"  ({', '.join(notes)})" if notes else ""))
+        for path in hit.paths[1:]:
+            show(f"   =  {path}")

@@ -1,0 +1,83 @@
+"""Commands that look after a library."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from babelens.cli.options import AsJson, LibraryPath, opened
+from babelens.cli.output import counted, show, show_json, tally
+
+
+def status(library: LibraryPath = None, as_json: AsJson = False) -> None:
+    """Show what is indexed, skipped and installed."""
+    with opened(library) as source:
+        found = source.status()
+    if as_json:
+        show_json(found)
+        return
+    show(f"Library  {found.library}")
+    show(
+        f"Model    {found.model or 'none yet'}"
+        + (f", changing to {found.next_model}" if found.next_model else "")
+    )
+    show(f"Holds    {counted(found.images, 'image')}, {counted(found.vectors, 'vector')}")
+    show(f"Extras   {', '.join(found.extras) or 'none'}")
+    for folder in found.folders:
+        show()
+        show(folder.path)
+        offline = f", {folder.offline:,} offline" if folder.offline else ""
+        when = (
+            f"indexed {folder.indexed[:16].replace('T', ' ')}" if folder.indexed else "not fully indexed yet"
+        )
+        show(f"  {counted(folder.images, 'image')}{offline}; {when}")
+        if folder.exclude:
+            show(f"  Excluding: {', '.join(folder.exclude)}")
+        if folder.left_out:
+            show(f"  Left out: {tally(folder.left_out)}")
+    if found.skipped:
+        show()
+        show("Skipped")
+    for path, reason in found.skipped:
+        show(f"  {path}: {reason}")
+
+
+def relocate(
+    old: Annotated[Path, Argument(help="Where the folder, or its drive, was.")],
+    new: Annotated[Path, Argument(help="Where it is now.")],
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Follow a folder to a new path, without embedding anything."""
+    with opened(library) as source:
+        count = source.relocate(old, new)
+    _done(as_json, {"relocated": count}, f"Relocated {counted(count, 'folder')}.")
+
+
+def forget(folder: Path, library: LibraryPath = None, as_json: AsJson = False) -> None:
+    """Erase all that the library holds about a folder. Its files are not touched."""
+    with opened(library) as source:
+        count = source.forget(folder)
+    _done(as_json, {"forgotten": count}, f"Forgot {counted(count, 'image')}.")
+
+
+def prune(library: LibraryPath = None, as_json: AsJson = False) -> None:
+    """Delete the vectors of deleted files and of former models."""
+    with opened(library) as source:
+        count = source.prune()
+    _done(as_json, {"pruned": count}, f"Deleted {counted(count, 'vector')}.")
+
+
+def backup(
+    target: Annotated[Path, Argument(help="A new folder, which then works as --library.")],
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy the library, even while it is in use."""
+    with opened(library) as source:
+        source.backup(target)
+    _done(as_json, {"backup": target}, f"Copied the library to {target}.")
+
+
+def _done(as_json: bool, record: object, sentence: str) -> None:
+    show_json(record) if as_json else show(sentence)

@@ -1,0 +1,171 @@
+"""Finding the image files under a folder, and accounting for everything else there."""
+
+import fnmatch
+import os
+import re
+import stat
+import unicodedata
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from babelens.images.formats import VIDEO_EXTENSIONS, type_of
+from babelens.work import Progress, quiet
+
+_SYSTEM_FOLDER = re.compile(
+    r"(^|/)(\$recycle\.bin|recycler|[#@]recycle|#snapshot|@recently-snapshot|@eadir|@__thumb|__macosx"
+    r"|system volume information|lost\+found|[^/]*\.lrdata|[^/]*\.photoslibrary/(resources|private|scopes))$",
+    re.IGNORECASE,
+)
+# Windows' file attributes and macOS's flags. Reading a placeholder would download it.
+_FLAGS, _HIDDEN, _PLACEHOLDER = (
+    ("st_file_attributes", 0x2, 0x1000 | 0x40000 | 0x400000)
+    if os.name == "nt"
+    else ("st_flags", 0x8000, 1 << 30)
+)
+_HAS_FLAGS = hasattr(os.stat_result, _FLAGS)
+_NOT_CONTENT = {"hidden", "system folder", "folder seen before"}
+
+
+@dataclass
+class Listing:
+    """Paths are relative to the root, in the file system's own bytes."""
+
+    files: dict[bytes, int] = field(default_factory=dict)
+    """Each image file's `stamp`."""
+    unreadable: dict[bytes, str] = field(default_factory=dict)
+    """Folders and files that could not be looked at, with the reason."""
+    placeholders: set[bytes] = field(default_factory=set)
+    mounts: set[str] = field(default_factory=set)
+    """Folders on another device than their parent."""
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def empty(self) -> bool:
+        return not self.files and self.left_out.keys() <= _NOT_CONTENT
+
+
+class Exclusions:
+    """Shell patterns, each for one folder. They match a name at any depth, or a path from that folder."""
+
+    def __init__(self, patterns: Iterable[tuple[str, str]] = ()) -> None:
+        self._rules = [
+            (_folded(f"{folder}/") if folder else "", _folded(pattern).replace("\\", "/").removeprefix("./"))
+            for folder, pattern in patterns
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self._rules)
+
+    def __contains__(self, relative: str) -> bool:
+        path = _folded(relative)
+        return any(
+            candidate == pattern.strip("/") or fnmatch.fnmatchcase(candidate, pattern.strip("/"))
+            for folder, pattern in self._rules
+            if path.startswith(folder)
+            for candidate in _candidates(path[len(folder) :], pattern)
+        )
+
+
+def _candidates(path: str, pattern: str) -> list[str]:
+    if pattern.startswith("/"):
+        return [path]
+    return [path, f"/{path}", path.rpartition("/")[2]]  # The second lets "**/raw" match at the top too.
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def stamp(status: os.stat_result) -> int:
+    """Changes when a file does. The change time catches editors that put the modification time back."""
+    return (status.st_size * 0x9E3779B97F4A7C15 + status.st_mtime_ns * 31 + status.st_ctime_ns) % 2**63
+
+
+def passed_over(relative: str, exclusions: Exclusions) -> str | None:
+    """Why a listing does not enter this folder, if it does not."""
+    if relative.rpartition("/")[2].startswith("."):
+        return "hidden"
+    if _SYSTEM_FOLDER.search(relative):
+        return "system folder"
+    return "excluded" if relative in exclusions else None
+
+
+def list_images(
+    root: Path, start: str = "", exclusions: Exclusions | None = None, progress: Progress = quiet
+) -> Listing:
+    """List `root / start`. Links are followed, and no folder is entered twice."""
+    listing, exclusions = Listing(), exclusions or Exclusions()
+    seen: set[tuple[int, int] | Path] = set()
+    folders: deque[tuple[str, int | None]] = deque([(start, None)])
+    while folders:
+        relative, outer_device = folders.popleft()
+        try:
+            folder = root / relative
+            status = folder.stat()
+            identity = (status.st_dev, status.st_ino) if status.st_ino else folder.resolve()
+            if identity in seen:
+                listing.left_out["folder seen before"] += 1
+                continue
+            seen.add(identity)
+            if outer_device not in (None, status.st_dev):
+                listing.mounts.add(relative)
+            for inner, linked in _scan(folder, relative, exclusions, listing):
+                # Links wait until last, so that a folder is listed under its real name.
+                (folders.append if linked else folders.appendleft)((inner, status.st_dev))
+        except OSError as error:
+            listing.unreadable[os.fsencode(relative)] = _reason(error)
+        progress("Listing", len(listing.files), None)
+    return listing
+
+
+def _scan(folder: Path, relative: str, exclusions: Exclusions, listing: Listing) -> list[tuple[str, bool]]:
+    """Add one folder's files to the listing, and return its subfolders, each with whether it is a link."""
+    prefix, inner = f"{relative}/" if relative else "", []
+    excluding, files = bool(exclusions), listing.files
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            name, path = entry.name, prefix + entry.name
+            try:
+                if name[0] == "." or (_HAS_FLAGS and _flags(entry) & _HIDDEN):
+                    reason = "cloud placeholder" if name.endswith(".icloud") else "hidden"
+                    if reason != "hidden":
+                        listing.placeholders.add(os.fsencode(prefix + name[1:].removesuffix(".icloud")))
+                elif entry.is_dir():
+                    if not (reason := passed_over(path, exclusions) or ""):
+                        inner.append((path, entry.is_symlink()))
+                        continue
+                elif excluding and path in exclusions:
+                    reason = "excluded"
+                elif not type_of(name):
+                    if entry.is_symlink():
+                        entry.stat()  # A broken link may lead to an unplugged drive.
+                    reason = _kind(name)
+                elif not stat.S_ISREG((status := entry.stat()).st_mode):
+                    reason = "special file"
+                elif _HAS_FLAGS and _flags(entry) & _PLACEHOLDER:
+                    reason = "cloud placeholder"
+                    listing.placeholders.add(os.fsencode(path))
+                else:
+                    files[os.fsencode(path)] = stamp(status)
+                    continue
+                listing.left_out[reason] += 1
+            except OSError as error:
+                listing.unreadable[os.fsencode(path)] = _reason(error)
+    return sorted(inner)
+
+
+def _flags(entry: os.DirEntry[str]) -> int:
+    return int(getattr(entry.stat(), _FLAGS))
+
+
+def _kind(name: str) -> str:
+    extension = Path(name).suffix.lower()
+    if extension[1:] in VIDEO_EXTENSIONS:
+        return "video"
+    return extension if re.fullmatch(r"\.[a-z][a-z0-9]{0,7}", extension) else "other"
+
+
+def _reason(error: OSError) -> str:
+    return "missing" if isinstance(error, FileNotFoundError) else (error.strerror or str(error)).lower()

@@ -1,0 +1,39 @@
+"""Which model a library uses: the one asked for, else the one that filled it."""
+
+from babelens.errors import ModelMismatch
+from babelens.models.checkpoints import DEFAULT_MODEL
+from babelens.models.model import Model
+from babelens.store.spaces import Space
+from babelens.work import Progress
+
+
+class ModelChoice:
+    def __init__(self, asked: str | None, progress: Progress) -> None:
+        self._progress = progress
+        self._loaded: dict[str, Model] = {}
+        self._asked = None if asked is None else self._named(asked)
+
+    def to_fill(self, current: Space | None) -> Model:
+        return self._asked or (self.that_filled(current) if current else self._named(DEFAULT_MODEL))
+
+    def to_search(self, space: Space | None) -> Model:
+        model = self.to_fill(space)
+        if space and model.identity.space != space.name:
+            raise ModelMismatch(
+                f"The library was indexed with {space.model}, not {model.name}. "
+                f"Run `babelens index --model {model.name}`."
+            )
+        return model
+
+    def that_filled(self, space: Space) -> Model:
+        model = self._named(space.model)
+        if model.identity.space != space.name:
+            raise ModelMismatch(
+                f"{space.model} has changed since it filled the library. "
+                f"Run `babelens index --model {space.model}` to embed the images again."
+            )
+        return model
+
+    def _named(self, name: str) -> Model:
+        model = Model(name, self._progress)
+        return self._loaded.setdefault(model.name, model)

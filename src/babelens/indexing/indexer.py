@@ -1,0 +1,84 @@
+"""A whole indexing run: the folders first, then whatever a change of model still needs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from babelens.errors import BadInput, ModelError, NotFound
+from babelens.indexing import roots
+from babelens.indexing.choice import ModelChoice
+from babelens.indexing.embedding import fill
+from babelens.indexing.refresh import IndexReport, refresh
+from babelens.models.model import Model
+from babelens.store import folders, spaces
+from babelens.store.database import Database, counter, set_counter
+from babelens.store.spaces import Space
+from babelens.work import Progress
+
+
+@dataclass(frozen=True)
+class Indexer:
+    database: Database
+    models: ModelChoice
+    progress: Progress
+
+    def run(self, named: Sequence[Path], exclude: Sequence[str] | None) -> IndexReport:
+        if exclude is not None and not named:
+            raise BadInput("Patterns are remembered per folder. Name the folder that they are for.")
+        report = IndexReport()
+        with self.database.exclusive():
+            with self.database.writing() as db:
+                for folder in named:  # A mistyped name fails here, before any download.
+                    roots.claim(db, folder, exclude)
+            chosen = named or self.roots()
+            model, space = self.begin()
+            self._refresh(model, space, chosen, report)
+            self._convert(model, space, report)
+        return report
+
+    def roots(self) -> list[Path]:
+        with self.database.reading() as db:
+            if found := [root.base for root in folders.roots(db)]:
+                return found
+        raise NotFound("The library has no folders yet. Name one, as in `babelens index ~/Pictures`.")
+
+    def begin(self) -> tuple[Model, Space]:
+        """The model that new images go through, and its space."""
+        with self.database.reading() as db:
+            current = spaces.space_in(db, "filling") or spaces.space_in(db, "active")
+        model = self.models.to_fill(current)
+        identity = model.identity
+        if current and (current.name, current.model) == (identity.space, model.name):
+            return model, current
+        model.image_encoder()  # A model that cannot run must not become the library's.
+        with self.database.writing() as db:
+            set_counter(db, "converting", current is not None)
+            return model, spaces.begin_space(db, identity.space, model.name, identity.dimensions)
+
+    def _refresh(self, model: Model, space: Space, chosen: Sequence[Path], report: IndexReport) -> None:
+        for folder in chosen:
+            with self.database.writing() as db:
+                place = roots.claim(db, folder)
+            refresh(self.database, model, space, place, report, self.progress)
+
+    def _convert(self, model: Model, space: Space, report: IndexReport) -> None:
+        """Fill in a new model's space beside the old one, and let it take over once it has every picture."""
+        with self.database.reading() as db:
+            if not counter(db, "converting"):
+                return
+            active, every_root = spaces.space_in(db, "active"), [root.base for root in folders.roots(db)]
+        embedded, report.unconverted = fill(self.database, model, space, self.progress)
+        report.embedded += embedded
+        if report.unconverted:  # Files in the other folders may have moved or gone since those were indexed.
+            self._refresh(model, space, every_root, others := IndexReport())
+            embedded, report.unconverted = fill(self.database, model, space, self.progress)
+            report.embedded += others.embedded + embedded
+            report.offline = sorted({*report.offline, *others.offline})
+        if not report.unconverted:
+            with self.database.writing() as db:
+                spaces.activate(db, space)
+                set_counter(db, "converting", 0)
+        elif active:
+            with suppress(ModelError):  # The old model may be gone, and then a search says so.
+                fill(self.database, self.models.that_filled(active), active, self.progress)

@@ -1,0 +1,98 @@
+"""Which root a folder belongs to. Roots never overlap, so no file is held twice."""
+
+import os
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+
+from babelens.errors import BadInput, NotFound
+from babelens.images.listing import Exclusions, passed_over
+from babelens.store import files, folders
+from babelens.store.database import Connection
+from babelens.store.folders import Place
+from babelens.store.paths import absolute
+
+
+def claim(db: Connection, folder: Path, exclude: Sequence[str] | None = None) -> Place:
+    """The folder's place, in a root above it or in its own. It takes over the roots that it contains.
+
+    `exclude`, unless None, replaces the patterns remembered for this folder.
+    """
+    place = _holder(db, folder)
+    if not folder.is_dir() and not (place and (not place.relative or files.stamps(db, place))):
+        problem = "is a file, not a folder" if folder.exists() else "does not exist"
+        raise BadInput(f"{folder} {problem}. Name a folder of images.")
+    place = place or folders.add_root(db, folder)
+    if place.path != folder and folder.is_dir():  # A sync tool has changed the name's Unicode form.
+        place = Place(place.root, Path(*folder.parts[: len(place.base.parts)]), place.relative)
+        folders.move_root(db, place, place.base)
+    if exclude is not None:
+        others = [note for note in folders.notes(db, place.root, "exclude") if note[0] != place.relative]
+        own = [(place.relative, _from_folder(pattern, folder)) for pattern in exclude]
+        folders.set_notes(db, place.root, "exclude", others + own)
+    _absorb(db, Place(place.root, place.base))
+    return place
+
+
+def relocate(db: Connection, old: Path, new: Path) -> int:
+    """Point every root at or under `old` to the same place under `new`. Returns how many there were."""
+    moving = folders.roots_inside(db, old)
+    if not moving:
+        raise NotFound(f"{old} is no indexed folder, and holds none. `babelens status` lists them.")
+    for root, relative in moving:
+        target, known = new / relative, files.stamps(db, root)
+        if not target.is_dir() or (
+            known and not any(absolute(os.fsencode(target), p).exists() for p in known)
+        ):
+            raise BadInput(f"{target} holds none of the images of {root.base}. Check the new path.")
+        holder = _holder(db, target)
+        if holder and holder.root != root.root:
+            files.set_offline(db, root, [])
+            folders.merge_root(db, root, holder)
+        else:
+            folders.move_root(db, root, target)
+            files.set_offline(db, root, [])
+            _absorb(db, Place(root.root, target))
+    return len(moving)
+
+
+def exclusions(db: Connection, place: Place) -> Exclusions:
+    return Exclusions(folders.notes(db, place.root, "exclude"))
+
+
+def _holder(db: Connection, folder: Path) -> Place | None:
+    return next((place for place in folders.roots_around(db, folder) if _reached(db, place)), None)
+
+
+def _absorb(db: Connection, root: Place) -> None:
+    for inner, relative in folders.roots_inside(db, root.base):
+        # A root that is out of reach stays apart, or this listing would take its files for deleted.
+        if (
+            relative
+            and _reached(db, there := Place(root.root, root.base, relative))
+            and _has_entries(there.path)
+        ):
+            folders.merge_root(db, inner, there)
+
+
+def _has_entries(folder: Path) -> bool:
+    try:
+        return any(not entry.name.startswith(".") for entry in folder.iterdir())
+    except OSError:
+        return False
+
+
+def _reached(db: Connection, place: Place) -> bool:
+    """Whether a listing of the root gets to this place. A hidden folder, asked for by name, is its own root."""
+    rules = exclusions(db, place)
+    steps = accumulate(place.relative.split("/"), "{}/{}".format)
+    return not place.relative or not any(passed_over(step, rules) for step in steps)
+
+
+def _from_folder(pattern: str, folder: Path) -> str:
+    """People also exclude by full path, as their shell completes it."""
+    path = Path(os.path.expanduser(pattern))  # noqa: PTH111  (pathlib raises on a pattern such as "~*")
+    for full in (path, path.resolve()) if path.is_absolute() else ():
+        if full.is_relative_to(folder):
+            return f"/{full.relative_to(folder).as_posix()}"
+    return pattern

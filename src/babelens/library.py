@@ -1,0 +1,184 @@
+"""The public object."""
+
+import os
+import shutil
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from babelens.errors import BadInput, NotFound
+from babelens.indexing import roots
+from babelens.indexing.choice import ModelChoice
+from babelens.indexing.indexer import Indexer
+from babelens.indexing.refresh import IndexReport
+from babelens.indexing.watching import changes
+from babelens.machine import home
+from babelens.search.query import Query
+from babelens.search.ranking import Hit
+from babelens.search.reading import ImageSource, Weighted, read_query
+from babelens.search.searcher import Searcher
+from babelens.store import folders, spaces
+from babelens.store.database import Database
+from babelens.store.filters import Filter, Filters
+from babelens.store.paths import locate
+from babelens.store.spaces import Space
+from babelens.store.status import Status, count_images, read_status
+from babelens.work import Progress, quiet
+
+PathLike = str | os.PathLike[str]
+
+
+class Library:
+    """A collection of images that can be searched. It is a folder, made on first use.
+
+    `model` is a hub id or a folder. Without it, a library keeps to the model that filled it.
+    Threads may share one object, and processes may share one library.
+    """
+
+    def __init__(
+        self, path: PathLike | None = None, model: PathLike | None = None, *, progress: Progress = quiet
+    ) -> None:
+        self.path = Path(home() / "library" if path is None else path).expanduser().resolve()
+        self._database = Database(self.path)
+        self._models = ModelChoice(None if model is None else os.fspath(model), progress)
+        self._indexer = Indexer(self._database, self._models, progress)
+        self._current: Searcher | None = None
+
+    def __len__(self) -> int:
+        with self._database.reading() as db:
+            return count_images(db)
+
+    def __repr__(self) -> str:
+        return f"Library({str(self.path)!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._current = None
+        self._database.close()
+
+    def index(self, *paths: PathLike, exclude: str | Sequence[str] | None = None) -> IndexReport:
+        """Add or refresh folders; with none named, refresh all. Other folders stay as they are.
+
+        `exclude` replaces the patterns that are remembered for the named folders.
+        """
+        patterns = [exclude] if isinstance(exclude, str) else exclude
+        report = self._indexer.run([locate(path) for path in paths], patterns)
+        if report.embedded and not report.unconverted:
+            self._searcher().prepare()
+        return report
+
+    def watch(
+        self,
+        *paths: PathLike,
+        exclude: str | Sequence[str] | None = None,
+        stop: threading.Event | None = None,
+    ) -> Iterator[IndexReport]:
+        """`index` now, and again whenever the folders change, until `stop` is set."""
+        watched = [locate(path) for path in paths] or self._indexer.roots()
+        for _ in changes(watched, self.path, stop or threading.Event()):
+            yield self.index(*paths, exclude=exclude)
+
+    def search(
+        self,
+        query: Weighted[str] = None,
+        *,
+        image: Weighted[ImageSource] = None,
+        vector: ArrayLike | None = None,
+        like: Weighted[str] = None,
+        without: Weighted[str] = None,
+        lang: str | None = None,
+        limit: int = 20,
+        cutoff: bool = True,
+        **filters: Unpack[Filters],
+    ) -> list[Hit]:
+        """The best matches, best first. With `cutoff`, only the relevant ones.
+
+        Any of `query` (texts), `image` (files or their bytes), `vector` and `like` (ids of hits) combine.
+        Each may be one term, a list, or a mapping to weights. `without` names what pictures should not show.
+        """
+        chosen, searcher = Filter.of(**filters), self._searcher()
+        parsed = read_query(
+            searcher.model,
+            query,
+            without,
+            image,
+            vector,
+            like,
+            lambda id: searcher.item_vector(id, chosen),
+            lang,
+        )
+        return searcher.search([parsed], chosen, limit, cutoff)[0]
+
+    def search_many(
+        self,
+        queries: Iterable[str],
+        *,
+        lang: str | None = None,
+        limit: int = 20,
+        cutoff: bool = True,
+        **filters: Unpack[Filters],
+    ) -> list[list[Hit]]:
+        """`search` for each text, but faster."""
+        if isinstance(queries, str):
+            raise BadInput("search_many takes a list of texts. For one, use search.")
+        chosen, searcher = Filter.of(**filters), self._searcher()
+        if not (texts := list(queries)):
+            return []
+        terms, calibrated = searcher.model.text_terms(texts, lang), searcher.model.calibrated
+        parsed = [Query(terms[row : row + 1], np.empty(0), calibrated) for row in range(len(texts))]
+        return searcher.search(parsed, chosen, limit, cutoff)
+
+    def status(self) -> Status:
+        with self._database.reading() as db:
+            return read_status(db, self.path)
+
+    def relocate(self, old: PathLike, new: PathLike) -> int:
+        """Follow a folder, or the drive that holds it, to another path. Returns how many folders moved."""
+        with self._database.exclusive(), self._database.writing() as db:
+            return roots.relocate(db, locate(old), locate(new))
+
+    def forget(self, folder: PathLike) -> int:
+        """Erase all that is stored about a folder. Returns how many images it had. Its files are not touched."""
+        with self._database.exclusive():
+            with self._database.writing() as db:
+                if not (places := folders.places_in(db, locate(folder))):
+                    raise NotFound(f"{folder} is not in the library. `babelens status` lists what is.")
+                count = sum(folders.erase(db, place) for place in places)
+            self._scrub()
+        return count
+
+    def prune(self) -> int:
+        """Delete the vectors of deleted files and of former models. Returns how many there were."""
+        with self._database.exclusive():
+            with self._database.writing() as db:
+                count = folders.prune(db)
+            self._scrub()
+        return count
+
+    def backup(self, target: PathLike) -> None:
+        """Copy the library, as it is at this moment, into a new folder. It may be in use meanwhile."""
+        self._database.backup(Path(target).expanduser().absolute())
+
+    def _scrub(self) -> None:
+        self._current = None
+        shutil.rmtree(self.path / "index", ignore_errors=True)
+        self._database.scrub()
+
+    def _searcher(self) -> Searcher:
+        with self._database.reading() as db:
+            space = spaces.space_in(db, "active")
+        searcher = self._current
+        if searcher is None or searcher.space != space:
+            model = self._models.to_search(space)
+            empty = Space(0, model.identity.space, model.name, model.identity.dimensions)
+            searcher = self._current = Searcher(self._database, space or empty, model)
+        return searcher

@@ -1,0 +1,89 @@
+"""Where Babelens keeps things on this machine, and how much of the machine it may use."""
+
+import math
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from platformdirs import user_cache_path, user_data_path
+
+from babelens.errors import BadInput, MissingExtra
+
+_EXTRAS = {"train": ["torch", "transformers"], "demo": ["skimage"]}
+_NETWORK = re.compile(
+    r"nfs\d?|cifs|smb\w*|afpfs|afs|webdav|davfs|9p|ceph|lustre|gpfs|beegfs"
+    r"|(fuse\.)?(sshfs|rclone|s3fs|gcsfuse|glusterfs|gvfsd-fuse|ceph-fuse|mountpoint-s3)"
+)
+
+
+def home() -> Path:
+    """The user's own data: the default library, and whatever they taught the model."""
+    return Path(os.environ.get("BABELENS_HOME") or user_data_path("babelens", False)).expanduser()
+
+
+def cache() -> Path:
+    """Compiled models. Deleting it costs only time."""
+    return Path(os.environ.get("BABELENS_CACHE") or user_cache_path("babelens", False)).expanduser()
+
+
+def cores() -> int:
+    """The cores that this process may use, within a container's CPU limit."""
+    if asked := os.environ.get("BABELENS_THREADS"):
+        if not asked.isdecimal() or int(asked) < 1:
+            raise BadInput(f"BABELENS_THREADS is {asked!r}. Set it to a whole number of 1 or more.")
+        return int(asked)
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # No cgroup, or a quota of "max".
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text("ascii").split()
+        count = min(count, math.ceil(int(quota) / int(period)))
+    return count
+
+
+def installed_extras() -> list[str]:
+    return [extra for extra, modules in _EXTRAS.items() if all(map(find_spec, modules))]
+
+
+def require(extra: str, feature: str) -> None:
+    if extra not in installed_extras():
+        raise MissingExtra(feature, extra)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write a file or folder at, which becomes `target` whole or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    try:
+        draft = staging / target.name
+        yield draft
+        for file in filter(Path.is_file, [draft, *draft.glob("**/*")]):
+            with file.open("r+b") as written:
+                os.fsync(written.fileno())
+        draft.replace(target)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def clear_partial(folder: Path) -> None:
+    """Remove what killed writers left in a folder. The caller holds the lock that its writers take."""
+    for staging in folder.glob(".partial-*"):
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def network_file_system(path: Path) -> str | None:
+    """The kind of network file system that `path` is on, or None for a local one."""
+    import psutil
+
+    if path.drive.startswith("\\\\") and not path.drive.startswith("\\\\?"):
+        return "a Windows share"
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    # Of two mounts on one folder, the later one is in effect.
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    if mount and ("remote" in mount.opts.split(",") or _NETWORK.fullmatch(mount.fstype)):
+        return str(mount.fstype)
+    return None

@@ -1,0 +1,1 @@
+"""From pixels or text to vectors."""

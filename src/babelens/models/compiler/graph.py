@@ -1,0 +1,131 @@
+"""A small builder of ONNX graphs, with the layers that transformers are made of."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from babelens.vectors import Array
+
+Precision = Literal["int8", "int7", "float32"]
+"""`int7` halves the weights' range, for x86 CPUs without VNNI, where 8-bit products saturate."""
+
+Value = str
+"""The name of a tensor in the graph."""
+
+_RUNTIME_OPERATORS = {"DynamicQuantizeMatMul", "FastGelu", "FusedMatMul", "Gelu", "MatMulIntegerToFloat"}
+_GELU_FLOOR = 0.17
+
+
+class Layer(NamedTuple):
+    """A linear layer's or a layer norm's parameters, in PyTorch's layout."""
+
+    weight: Array
+    bias: Array
+
+
+class Graph:
+    """Takes one input, `x`. Weights go straight to disk, so that building takes little memory."""
+
+    def __init__(self, folder: Path, precision: Precision, ranges: Mapping[int, Array] = {}) -> None:
+        self.folder = folder
+        self.precision = precision
+        self.ranges = ranges
+        """For each of `normed`, every channel's lowest and highest value on sample input."""
+        self.normed: list[Value] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
+        """Add a node. An input that is no `Value` becomes a constant."""
+        output = f"v{len(self._nodes)}"
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        domain = "com.microsoft" if operator in _RUNTIME_OPERATORS else ""
+        self._nodes.append(helper.make_node(operator, names, [output], domain=domain, **attributes))
+        return output
+
+    def save(self, input_type: type, *outputs: Value) -> Path:
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(input_type))
+        graph = helper.make_graph(
+            self._nodes,
+            "babelens",
+            [helper.make_tensor_value_info("x", element, ["rows", "columns"])],
+            [helper.make_empty_tensor_value_info(output) for output in outputs],
+            self._constants,
+        )
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        file = self.folder / "graph.onnx"
+        file.write_bytes(helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
+        return file
+
+    def norm(self, x: Value, layer: Layer, epsilon: float) -> Value:
+        return self("LayerNormalization", x, *layer, epsilon=epsilon)
+
+    def exact(self, x: Value, layer: Layer) -> Value:
+        return self("Gemm", x, layer.weight.T, layer.bias)
+
+    def linear(self, x: Value, layer: Layer, *, after_gelu: bool = False) -> Value:
+        """One activation scale per token: a single scale for all would be set by a few huge tokens."""
+        if self.precision == "float32":
+            return self.exact(x, layer)
+        if after_gelu:  # Hardly below zero, so nearly all of the 256 levels can go to the positive side.
+            zero = np.uint8(16)
+            scale = self("Max", self("Div", self("ReduceMax", x, [1]), 239.0), _GELU_FLOOR / 16)
+        else:
+            zero = np.uint8(128)
+            scale = self("Max", self("Div", self("ReduceMax", self("Abs", x), [1]), 127.0), 1e-12)
+        zeros = self("Expand", zero, self("Shape", x, end=1))
+        levels = self("QuantizeLinear", x, self("Reshape", scale, [-1]), zeros, axis=0)
+        weight, weight_scale = self._quantise(layer.weight)
+        product = self("MatMulIntegerToFloat", levels, weight, 1.0, weight_scale, zero)
+        return self("Add", self("Mul", product, scale), layer.bias)
+
+    def normed_linear(self, x: Value, norm: Layer, layer: Layer, epsilon: float) -> Value:
+        """A layer norm and the linear layer behind it.
+
+        Where the channels' ranges are known, they are centred and evened out (SmoothQuant), at no cost at
+        run time. That makes one activation scale enough, which is faster than one per token.
+        """
+        known = self.ranges.get(len(self.normed))
+        if known is None:
+            self.normed.append(self.norm(x, norm, epsilon))
+            return self.linear(self.normed[-1], layer)
+        low, high = known
+        middle = (low + high) / 2
+        spread = np.sqrt(((high - low) / 2 + 1e-5) / (np.sqrt(np.square(layer.weight).mean(0)) + 1e-6))
+        self.normed.append(self.norm(x, Layer(norm.weight / spread, (norm.bias - middle) / spread), epsilon))
+        weight, scale = self._quantise(layer.weight * spread)
+        bias = layer.bias + layer.weight @ middle
+        return self("DynamicQuantizeMatMul", self.normed[-1], weight, scale, "", bias)
+
+    def attention(self, qkv: Value, heads: int, width: int, rows: Sequence[int] | None = None) -> Value:
+        """Self-attention over fused queries, keys and values; only for the tokens in `rows`, if given."""
+        stacked = self("Transpose", self("Reshape", qkv, [-1, 3, heads, width // heads]), perm=[1, 2, 0, 3])
+        queries, keys, values = (self("Gather", stacked, part) for part in range(3))
+        if rows:
+            queries = self("Gather", queries, rows, axis=1)
+        scores = self("FusedMatMul", queries, keys, transB=1, alpha=(width // heads) ** -0.5)
+        mixed = self("MatMul", self("Softmax", scores), values)
+        return self("Reshape", self("Transpose", mixed, perm=[1, 0, 2]), [-1, width])
+
+    def _quantise(self, weight: Array) -> tuple[Array, Array]:
+        scale = np.abs(weight).max(1) / (127 if self.precision == "int8" else 63) + 1e-12
+        return np.round(weight / scale[:, None]).astype(np.int8).T, scale
+
+    def _constant(self, value: Any) -> Value:
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        tensor = numpy_helper.from_array(array, f"c{len(self._constants)}")
+        if array.nbytes > 65536:
+            with (self.folder / "weights").open("ab") as weights:
+                weights.write(bytes(-weights.tell() % 65536))  # Aligned, so that the runtime can map it.
+                onnx.external_data_helper.set_external_data(tensor, "weights", weights.tell(), array.nbytes)
+                weights.write(tensor.raw_data)
+            tensor.ClearField("raw_data")
+            tensor = onnx.TensorProto.FromString(tensor.SerializeToString())  # Only a copy frees the bytes.
+        self._constants.append(tensor)
+        return tensor.name

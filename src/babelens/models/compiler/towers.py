@@ -1,0 +1,102 @@
+"""The architectures that the compiler knows, each from one input's tokens to its unit vector."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from babelens.models.checkpoints import Checkpoint
+from babelens.models.compiler.graph import Graph, Layer, Value
+
+_SIGLIP_EPSILON = 1e-6
+
+
+def siglip_image(g: Graph, weights: Checkpoint) -> Value:
+    """Takes a row of bytes for each patch, in the order height, width, channel."""
+    preprocessing = weights.preprocessing()
+    mean, deviation = (np.float32(preprocessing[name]) for name in ("image_mean", "image_std"))
+    kernel, bias = _layer(weights, "vision_model.embeddings.patch_embedding")
+    kernel = kernel.transpose(0, 2, 3, 1) / deviation
+    patches = Layer(kernel.reshape(len(kernel), -1) / 255, bias - (kernel * mean).sum((1, 2, 3)))
+    x = g.exact(g("Cast", "x", to=1), patches)
+    x = g("Add", x, weights["vision_model.embeddings.position_embedding.weight"])
+    x = _siglip_blocks(g, weights, "vision", x)
+    x = g.norm(x, _layer(weights, "vision_model.post_layernorm"), _SIGLIP_EPSILON)
+    return g("LpNormalization", _attention_pool(g, weights, x))
+
+
+def siglip_text(g: Graph, weights: Checkpoint) -> Value:
+    """Takes a row of the token table for each position, padding included, and pools the last one."""
+    x = g("Add", "x", weights["text_model.embeddings.position_embedding.weight"])
+    x = _siglip_blocks(g, weights, "text", x, pooled=[-1])
+    x = g.norm(x, _layer(weights, "text_model.final_layer_norm"), _SIGLIP_EPSILON)
+    return g("LpNormalization", g.exact(x, _layer(weights, "text_model.head")))
+
+
+def bert(g: Graph, weights: Checkpoint) -> Value:
+    """Takes a row of the token table for each token. Gives the first token's state beside the mean state."""
+    config = weights.settings()
+    epsilon = config["layer_norm_eps"]
+    skipped = 2 if config["model_type"] == "xlm-roberta" else 0
+    positions = weights["embeddings.position_embeddings.weight"][skipped:]
+    positions += weights["embeddings.token_type_embeddings.weight"][0]
+    x = g("Add", "x", g("Slice", positions, [0], g("Shape", "x", end=1)))
+    x = g.norm(x, _layer(weights, "embeddings.LayerNorm"), epsilon)
+    for number in range(config["num_hidden_layers"]):
+        block = f"encoder.layer.{number}"
+        qkv = g.linear(x, _fused(weights, f"{block}.attention.self.{{}}", ["query", "key", "value"]))
+        mixed = g.attention(qkv, config["num_attention_heads"], config["hidden_size"])
+        x = g("Add", x, g.linear(mixed, _layer(weights, f"{block}.attention.output.dense")))
+        x = g.norm(x, _layer(weights, f"{block}.attention.output.LayerNorm"), epsilon)
+        hidden = g("Gelu", g.linear(x, _layer(weights, f"{block}.intermediate.dense")))
+        x = g("Add", x, g.linear(hidden, _layer(weights, f"{block}.output.dense"), after_gelu=True))
+        x = g.norm(x, _layer(weights, f"{block}.output.LayerNorm"), epsilon)
+    return g("LpNormalization", g("Concat", g("Gather", x, [0]), g("ReduceMean", x, [0]), axis=1))
+
+
+def _siglip_blocks(
+    g: Graph, weights: Checkpoint, side: str, x: Value, pooled: Sequence[int] | None = None
+) -> Value:
+    depth = weights.count(f"{side}_model.encoder.layers.{{}}.layer_norm1.weight")
+    for number in range(depth):
+        block = f"{side}_model.encoder.layers.{number}"
+        rows = pooled if number == depth - 1 else None  # Nothing reads the other tokens' last states.
+        first, second = (_layer(weights, f"{block}.layer_norm{n}") for n in (1, 2))
+        qkv = g.normed_linear(
+            x, first, _fused(weights, f"{block}.self_attn.{{}}_proj", "qkv"), _SIGLIP_EPSILON
+        )
+        mixed = g.attention(qkv, _heads(weights, side), len(first.weight), rows)
+        x = g("Gather", x, rows) if rows else x
+        x = g("Add", x, g.linear(mixed, _layer(weights, f"{block}.self_attn.out_proj")))
+        hidden = g.normed_linear(x, second, _layer(weights, f"{block}.mlp.fc1"), _SIGLIP_EPSILON)
+        x = g("Add", x, g.linear(g("FastGelu", hidden), _layer(weights, f"{block}.mlp.fc2"), after_gelu=True))
+    return x
+
+
+def _attention_pool(g: Graph, weights: Checkpoint, x: Value) -> Value:
+    """The one query is a constant, so keys fold into it, and values are projected after they are mixed."""
+    head, heads = "vision_model.head", _heads(weights, "vision")
+    probe = weights[f"{head}.probe"].ravel()
+    width = len(probe)
+    to_query, to_key, to_value = weights[f"{head}.attention.in_proj_weight"].reshape(3, heads, -1, width)
+    query_bias, _, value_bias = weights[f"{head}.attention.in_proj_bias"].reshape(3, heads, -1)
+    queries = np.einsum("hd,hdw->hw", to_query @ probe + query_bias, to_key) / (width // heads) ** 0.5
+    mixed = g("MatMul", g("Softmax", g("Gemm", queries, x, transB=1)), x)
+    values = g("MatMul", g("Unsqueeze", mixed, [1]), to_value.transpose(0, 2, 1))
+    x = g("Add", g("Reshape", values, [1, width]), value_bias.ravel())
+    x = g.exact(x, _layer(weights, f"{head}.attention.out_proj"))
+    hidden = g.norm(x, _layer(weights, f"{head}.layernorm"), _SIGLIP_EPSILON)
+    hidden = g("FastGelu", g.exact(hidden, _layer(weights, f"{head}.mlp.fc1")))
+    return g("Add", x, g.exact(hidden, _layer(weights, f"{head}.mlp.fc2")))
+
+
+def _heads(weights: Checkpoint, side: str) -> int:
+    return int(weights.settings()[f"{side}_config"].get("num_attention_heads", 12))
+
+
+def _layer(weights: Checkpoint, name: str) -> Layer:
+    return Layer(weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+
+def _fused(weights: Checkpoint, pattern: str, parts: Sequence[str]) -> Layer:
+    layers = [_layer(weights, pattern.format(part)) for part in parts]
+    return Layer(*map(np.concatenate, zip(*layers, strict=True)))

@@ -1,0 +1,67 @@
+"""The two sides of a model, and which runtime serves each."""
+
+import os
+import platform
+import shutil
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from babelens.errors import BadInput
+from babelens.machine import installed_extras
+from babelens.vectors import Array, Vectors, unit
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class ImageEncoder(Protocol):
+    side: int
+    """The resolution that it needs."""
+    batch_size: int
+
+    def prepare(self, image: "Image") -> Array: ...
+    def embed(self, prepared: Sequence[Array]) -> Vectors: ...
+
+
+class TextEncoder(Protocol):
+    def fits(self, text: str) -> bool: ...
+    def embed(self, texts: Sequence[str]) -> Vectors: ...
+
+
+def embed_whole(encoder: TextEncoder, texts: Sequence[str]) -> Vectors:
+    """A text too long for the encoder is read in parts, which are averaged by length. Nothing is cut."""
+    parts = [_parts(encoder, text) for text in texts]
+    flat = [part for pieces in parts for part in pieces]
+    weighted = encoder.embed(flat) * np.array([[len(part) or 1] for part in flat], np.float32)
+    return unit(np.add.reduceat(weighted, np.cumsum([0, *map(len, parts[:-1])])))
+
+
+def _parts(encoder: TextEncoder, text: str) -> list[str]:
+    if len(text) < 2 or encoder.fits(text):
+        return [text]
+    middle = len(text) // 2
+    breaks = [at + 1 for at in range(middle // 2, middle + middle // 2) if text[at] in " 。、,"]
+    at = min(breaks, key=lambda at: abs(at - middle), default=middle)
+    return _parts(encoder, text[:at].strip()) + _parts(encoder, text[at:].strip())
+
+
+def asked_device() -> str | None:
+    """The PyTorch device that `BABELENS_DEVICE` names; "onnx" for the tuned CPU path; None to choose."""
+    device = os.environ.get("BABELENS_DEVICE", "").strip().lower() or None
+    if device and device.partition(":")[0] not in ("onnx", "cpu", "cuda", "mps"):
+        raise BadInput(f"BABELENS_DEVICE is {device!r}. Use onnx, cpu, cuda, cuda:N or mps, or unset it.")
+    return device
+
+
+def usable_gpu() -> str | None:
+    """Importing PyTorch takes seconds, so it is asked only on a machine that looks as if it has a GPU."""
+    apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    if not (
+        "train" in installed_extras() and (apple or shutil.which("nvidia-smi") or shutil.which("rocm-smi"))
+    ):
+        return None
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None

@@ -1,0 +1,156 @@
+"""A model as the rest of the product uses it: images and texts in, vectors and search terms out."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from babelens.errors import BadImage, BadInput, TooLarge
+from babelens.machine import cores, require
+from babelens.models.checkpoints import DEFAULT_MODEL, Checkpoint, Identity
+from babelens.models.encoders import ImageEncoder, TextEncoder, asked_device, embed_whole, usable_gpu
+from babelens.models.onnx_towers import SiglipImages, SiglipTexts
+from babelens.models.terms import Terms
+from babelens.text.normalise import normalise
+from babelens.vectors import Array, Scores, Vectors
+from babelens.work import Progress, batched, in_parallel, quiet
+
+if TYPE_CHECKING:
+    from babelens.models.torch_towers import Network
+
+T = TypeVar("T")
+
+MAX_TEXT = 2000
+"""Characters in a query or a label."""
+
+_WORTH_A_GPU = 200
+"""Images. Fewer are done on the CPU before PyTorch has started."""
+
+
+class Embedded(NamedTuple):
+    vector: Vectors
+    taken: datetime | None
+    width: int
+    height: int
+
+
+class Model:
+    """Each part loads on first use, so a search never waits for the image tower. Threads may share it."""
+
+    def __init__(self, name: str = DEFAULT_MODEL, progress: Progress = quiet) -> None:
+        self.checkpoint = Checkpoint(name)
+        self.name = self.checkpoint.name
+        self._progress = progress
+        self._parts: dict[str, Any] = {}
+        self._loading = threading.RLock()
+
+    @property
+    def identity(self) -> Identity:
+        return self.checkpoint.identity
+
+    def embed_images(
+        self, images: Iterable[tuple[T, Path | bytes]], expected: int = 1
+    ) -> Iterator[tuple[T, Embedded | BadImage]]:
+        """Decode and embed on every core. Each image comes with a tag, and comes back with it, in order."""
+        remaining = iter(images)
+        if (first := next(remaining, None)) is None:
+            return
+        encoder = self.image_encoder(expected)
+        batches = batched(chain([first], remaining), encoder.batch_size)
+        for results in in_parallel(lambda batch: _embed_batch(encoder, batch), batches):
+            yield from results
+
+    def embed_image(self, source: Path | bytes) -> Vectors:
+        ((_, result),) = _embed_batch(self.image_encoder(), [(None, source)])
+        if isinstance(result, BadImage):
+            name = source if isinstance(source, Path) else "the image"
+            raise type(result)(f"Cannot read {name}: {result}.")
+        return result.vector
+
+    def text_terms(self, texts: Sequence[str], lang: str | None = None) -> Terms:
+        return Terms.of(embed_whole(self.text_encoder(), [clean(text, lang) for text in texts]), 0, 10, 0)
+
+    def vector_terms(self, vectors: Vectors) -> Terms:
+        return Terms.of(vectors, 0, 10, 0)
+
+    calibrated = False
+    correction = "none"
+
+    def hubness(self, images: Vectors) -> Scores:
+        return np.zeros(len(images), np.float32)
+
+    def image_encoder(self, expected: int = 1) -> ImageEncoder:
+        if device := self._device(expected >= _WORTH_A_GPU):
+            from babelens.models.torch_towers import TorchImages
+
+            return self._once(f"image {device}", lambda: TorchImages(self._network(device)))
+        # One single-threaded call on each core beats sharing every call between the cores.
+        return self._once("image", lambda: SiglipImages(self.checkpoint, 1, self._progress))
+
+    def text_encoder(self) -> TextEncoder:
+        if device := self._device(bulk=False):
+            from babelens.models.torch_towers import TorchTexts
+
+            return self._once(f"text {device}", lambda: TorchTexts(self._network(device)))
+        return self._once("text", lambda: SiglipTexts(self.checkpoint, min(cores(), 4), self._progress))
+
+    def _device(self, bulk: bool) -> str | None:
+        """Where PyTorch runs the job, or None if ONNX Runtime does."""
+        asked = asked_device()
+        device = usable_gpu() if bulk and not asked else asked
+        if device in (None, "onnx"):
+            if self.identity.compilable:
+                return None
+            require("train", f"The model {self.name}")
+            return "cpu"
+        require("train", f"The device {device}")
+        return device
+
+    def _network(self, device: str) -> "Network":
+        from babelens.models.torch_towers import Network
+
+        return self._once(f"network {device}", lambda: Network(self.checkpoint, device))
+
+    def _once(self, name: str, load: Callable[[], T]) -> T:
+        if name not in self._parts:
+            with self._loading:
+                if name not in self._parts:
+                    self._parts[name] = load()
+        part: T = self._parts[name]
+        return part
+
+
+def clean(text: str, lang: str | None = None) -> str:
+    """A query or label as the model reads it. One that is empty or too long is refused."""
+    if not isinstance(text, str):
+        raise BadInput(f"{text!r} is not text. Search for a picture with image=.")
+    if len(text) > MAX_TEXT:
+        raise TooLarge(f"The text has {len(text):,} characters, and the limit is {MAX_TEXT:,}. Shorten it.")
+    if not (cleaned := normalise(text, lang)):
+        raise BadInput("The text is empty. Describe what the picture shows.")
+    return cleaned
+
+
+def _embed_batch(
+    encoder: ImageEncoder, batch: list[tuple[T, Path | bytes]]
+) -> list[tuple[T, Embedded | BadImage]]:
+    from babelens.images.decoding import decode
+
+    def prepare(source: Path | bytes) -> tuple[Array, datetime | None, int, int] | BadImage:
+        try:
+            photo = decode(source, encoder.side)
+        except BadImage as error:
+            return type(error)(str(error))  # Without its traceback, which holds on to the pixels.
+        return encoder.prepare(photo.pixels), photo.taken, photo.width, photo.height
+
+    prepared = [prepare(source) for _, source in batch]
+    good = [entry[0] for entry in prepared if not isinstance(entry, BadImage)]
+    vectors = iter(encoder.embed(good) if good else ())
+    return [
+        (tag, entry if isinstance(entry, BadImage) else Embedded(next(vectors), *entry[1:]))
+        for (tag, _), entry in zip(batch, prepared, strict=True)
+    ]

@@ -1,0 +1,78 @@
+"""Reading what the caller asked for (texts, images, vectors, items) into one query."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from babelens.errors import BadInput, TooLarge
+from babelens.models.model import Model
+from babelens.models.terms import Terms
+from babelens.search.query import Query
+from babelens.vectors import Vectors, unit
+
+T = TypeVar("T")
+
+Weighted: TypeAlias = T | Iterable[T] | Mapping[T, float] | None
+"""One term, several, or several with weights. A negative weight counts against the pictures that match."""
+
+ImageSource = str | os.PathLike[str] | bytes
+
+MAX_TERMS = 64
+
+
+def read_query(
+    model: Model,
+    texts: Weighted[str],
+    without: Weighted[str],
+    images: Weighted[ImageSource],
+    vector: ArrayLike | None,
+    items: Weighted[str],
+    item_vector: Callable[[str], Vectors],
+    lang: str | None,
+) -> Query:
+    words = _weighted(texts) + [(text, -abs(weight)) for text, weight in _weighted(without)]
+    pictures, examples = _weighted(images), _weighted(items)
+    weights = [weight for _, weight in words + pictures + examples] + [1.0] * (vector is not None)
+    if len(weights) > MAX_TERMS:
+        raise TooLarge(f"The query has {len(weights)} terms, and the limit is {MAX_TERMS}.")
+    if not any(weight > 0 for weight in weights):
+        raise BadInput("Nothing to search for. Give a text, an image or a vector with a positive weight.")
+
+    parts = [model.text_terms([text for text, _ in words], lang)] if words else []
+    vectors = [model.embed_image(image_source(image)) for image, _ in pictures]
+    vectors += [item_vector(item) for item, _ in examples]
+    vectors += [] if vector is None else [_checked(vector, model.identity.dimensions)]
+    parts += [model.vector_terms(np.stack(vectors))] if vectors else []
+    return Query.of(Terms.join(parts), np.array(weights, np.float32), model.calibrated)
+
+
+def image_source(image: ImageSource) -> Path | bytes:
+    return image if isinstance(image, bytes) else Path(image).expanduser()
+
+
+def _weighted(given: Any) -> list[tuple[Any, float]]:
+    if given is None:
+        return []
+    if not isinstance(given, Mapping):
+        single = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+        return [(term, 1.0) for term in ([given] if single else given)]
+    for weight in given.values():
+        if isinstance(weight, str) or not math.isfinite(weight) or abs(weight) > 1e6:
+            raise BadInput(f"{weight!r} is not a usable weight. Take a number such as 2, 0.5 or -1.")
+    return list(given.items())
+
+
+def _checked(given: ArrayLike, dimensions: int) -> Vectors:
+    vector = np.asarray(given, np.float64).squeeze()
+    if vector.shape != (dimensions,):
+        raise BadInput(
+            f"The vector has the shape {vector.shape}, and this model's have {dimensions} numbers."
+        )
+    if not np.isfinite(vector).all() or not vector.any():
+        raise BadInput("The vector is all zeros, or holds a NaN or an infinity.")
+    return unit(vector / np.abs(vector).max())

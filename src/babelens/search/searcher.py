@@ -1,0 +1,57 @@
+"""One space of a library, ready to be searched: its model, its index, and the filters used lately."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from babelens.errors import BadInput, NotFound
+from babelens.models.model import Model
+from babelens.search.query import Query
+from babelens.search.ranking import Hit, Ranking
+from babelens.store import codec
+from babelens.store.database import Database, counter
+from babelens.store.filters import Filter
+from babelens.store.index import Correction, Index
+from babelens.store.items import contents_of, contents_passing
+from babelens.store.spaces import Space, read_vectors
+from babelens.vectors import Array, Vectors, unit
+
+_FILTERS_KEPT = 16
+
+
+class Searcher:
+    def __init__(self, database: Database, space: Space, model: Model) -> None:
+        self.database, self.space, self.model = database, space, model
+        self._index = Index(database.folder, space, Correction(model.correction, model.hubness))
+        self._passing: dict[tuple[int, Filter], Array] = {}
+
+    def search(self, queries: Sequence[Query], chosen: Filter, limit: int, cutoff: bool) -> list[list[Hit]]:
+        if limit < 1:
+            raise BadInput(f"The limit is {limit}. Ask for at least one hit.")
+        with self.ranking(chosen) as ranking:
+            return list(ranking.hits(queries, limit, cutoff)) if len(ranking.view) else [[] for _ in queries]
+
+    def item_vector(self, item: str, chosen: Filter) -> Vectors:
+        with self.database.reading() as db:
+            _, rows = read_vectors(db, self.space, contents_of(db, item, chosen))
+        if not len(rows):
+            raise NotFound(f"The library has no item {item!r}.")
+        return unit(codec.decode(rows).mean(0))
+
+    def prepare(self) -> None:
+        """Bring the index up to date, so that the next search need not."""
+        with self.database.reading() as db:
+            self._index.view(db)
+
+    @contextmanager
+    def ranking(self, chosen: Filter) -> Iterator[Ranking]:
+        with self.database.reading() as db:
+            view, allowed = self._index.view(db), None
+            if chosen != Filter():
+                key = (counter(db, "revision"), chosen)
+                if (passing := self._passing.get(key)) is None:
+                    passing = contents_passing(db, chosen)
+                    self._passing = dict(list(self._passing.items())[-_FILTERS_KEPT:]) | {key: passing}
+                allowed = np.flatnonzero(np.isin(view.contents, passing, kind="table"))
+            yield Ranking(db, view, chosen, allowed)

@@ -1,0 +1,95 @@
+"""Which images a search or a tagging run looks at."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+from typing import Self, TypedDict, Unpack
+
+from babelens.errors import BadInput, NotFound
+from babelens.images.formats import TYPES
+from babelens.store.database import Connection
+from babelens.store.folders import places_in
+from babelens.store.paths import locate
+
+_DATE = re.compile(r"(\d{4})(?:[-/.:](\d\d?)(?:[-/.:](\d\d?))?)?")
+
+
+class Filters(TypedDict, total=False):
+    """Filters as people write them."""
+
+    folder: str | os.PathLike[str] | None
+    since: date | str | None
+    """The earliest capture date: a year, month, day or moment. Photos without a date do not pass."""
+    until: date | str | None
+    types: str | Iterable[str] | None
+    """Type names or extensions, such as "raw" or "jpg"."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    """An image must pass every part that is set."""
+
+    folder: Path | None = None
+    since: str | None = None
+    until: str | None = None
+    types: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, **given: Unpack[Filters]) -> Self:
+        if unknown := given.keys() - Filters.__annotations__.keys():
+            raise TypeError(
+                f"{min(unknown)!r} is no option or filter. Filters: {', '.join(Filters.__annotations__)}."
+            )
+        folder, types = given.get("folder"), given.get("types") or ()
+        start, end = _period(given.get("since")), _period(given.get("until"))
+        if start and end and start[: len(end)] > end:
+            raise BadInput(f"No date is both since {start} and until {end}. Swap them.")
+        names = [
+            name for group in ([types] if isinstance(types, str) else types) for name in group.split(",")
+        ]
+        return cls(None if folder is None else locate(folder), start, end, frozenset(map(_type, names)))
+
+    def where(self, db: Connection) -> tuple[str, list[object]]:
+        """SQL that keeps the rows of `images` that pass."""
+        clauses: list[tuple[str, list[object]]] = [("TRUE", [])]
+        if self.folder:
+            places = [place.where() for place in places_in(db, self.folder)]
+            if not places:
+                raise NotFound(f"{self.folder} is not in the library. Run `babelens index` on it first.")
+            clauses.append(_joined(" OR ", places))
+        if self.since or self.until:
+            # "~" sorts after the rest of any time stamp, so the whole last day, month or year is in.
+            dated = "content IN (SELECT id FROM contents WHERE taken BETWEEN ? AND ?)"
+            clauses.append((dated, [self.since or "", f"{self.until or ''}~"]))
+        if self.types:
+            clauses.append((f"type IN ({','.join('?' * len(self.types))})", list(self.types)))
+        return _joined(" AND ", clauses)
+
+
+def _joined(word: str, clauses: list[tuple[str, list[object]]]) -> tuple[str, list[object]]:
+    return word.join(f"({sql})" for sql, _ in clauses), [value for _, values in clauses for value in values]
+
+
+def _period(when: date | str | None) -> str | None:
+    """A year, month, day or moment, as the start of an ISO time stamp."""
+    if when is None:
+        return None
+    if isinstance(when, datetime):
+        return when.replace(tzinfo=None).isoformat(timespec="seconds")
+    try:
+        if match := _DATE.fullmatch(text := str(when).strip()):
+            parts = [int(part) for part in match.groups() if part]
+            return date(*[*parts, 1, 1][:3]).isoformat()[: 1 + 3 * len(parts)]
+        return _period(date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text))
+    except ValueError:
+        raise BadInput(f"{when!r} is not a date. Put the year first: 2024, 2024-05 or 2024-05-17.") from None
+
+
+def _type(name: str) -> str:
+    extension = name.strip().lstrip(".").lower()
+    if extension not in TYPES:
+        raise BadInput(f"{name!r} is not an image type. Use one of {', '.join(sorted(set(TYPES.values())))}.")
+    return TYPES[extension]

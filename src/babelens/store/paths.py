@@ -1,0 +1,57 @@
+"""Paths as the record holds them, and finding a folder however its name was typed."""
+
+import os
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+
+
+def locate(folder: str | os.PathLike[str]) -> Path:
+    """The absolute path, spelt as the disk spells it: a name may be typed in another Unicode form or case."""
+    typed = Path(folder).expanduser().resolve()
+    path = Path(typed.anchor)
+    for part in typed.parts[1:]:
+        path /= _on_disk(path, part)
+    return path.resolve()
+
+
+def _on_disk(folder: Path, name: str) -> str:
+    if name.isascii() and not os.path.lexists(folder / name.swapcase()):
+        return name
+    with suppress(OSError):
+        names = [entry.name for entry in folder.iterdir()]
+        fold = str.casefold if os.path.lexists(folder / name) else str
+        if name not in names:
+            return next((other for other in names if fold(_nfc(other)) == fold(_nfc(name))), name)
+    return name
+
+
+def below(path: Path, folder: Path) -> str | None:
+    """The relative path from `folder` down to `path` ("" if they are the same), or None if it is outside.
+
+    Unicode forms count as equal, unless the disk holds two different folders by those names.
+    """
+    head = Path(*path.parts[: len(folder.parts)])
+    if head != folder:
+        if _nfc(str(head)) != _nfc(str(folder)):
+            return None
+        with suppress(OSError):
+            if not head.samefile(folder):
+                return None
+    return "/".join(path.parts[len(folder.parts) :])
+
+
+def within(relative: str) -> tuple[str, list[bytes]]:
+    """SQL that keeps the rows whose `path` is `relative` or under it, as ranges that the index can serve."""
+    if not relative:
+        return "TRUE", []
+    path = os.fsencode(relative)
+    return "(path >= ? AND path < ? AND (path = ? OR path >= ?))", [path, path + b"0", path, path + b"/"]
+
+
+def absolute(root: bytes | None, path: bytes) -> Path:
+    return Path(os.fsdecode(root or b""), os.fsdecode(path))
+
+
+def _nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

@@ -1,0 +1,87 @@
+-- Format 1. Paths are the file system's own bytes, with "/" between the parts of a relative one.
+
+CREATE TABLE meta (
+    name  TEXT PRIMARY KEY,
+    value BIGINT NOT NULL
+);
+
+-- An image model's vector space. One is 'active', at most one is 'filling', and the rest are 'retired'.
+CREATE TABLE spaces (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    name       TEXT NOT NULL UNIQUE,
+    model      TEXT NOT NULL,
+    dimensions INTEGER NOT NULL,
+    state      TEXT NOT NULL
+);
+
+CREATE TABLE roots (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    path     BLOB NOT NULL UNIQUE,
+    left_out TEXT NOT NULL DEFAULT '{}',  -- JSON: counts by type, from the last whole listing
+    indexed  TEXT
+);
+
+-- What is remembered about a folder within a root: an 'exclude' pattern, or that it is a 'mount' point.
+CREATE TABLE notes (
+    root  BIGINT NOT NULL REFERENCES roots,
+    path  BLOB NOT NULL,
+    kind  TEXT NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (root, path, kind, value)
+);
+
+-- One picture, however many files hold it. It outlives them until the library is pruned.
+CREATE TABLE contents (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    key    TEXT NOT NULL UNIQUE,
+    taken  TEXT,
+    width  INTEGER,
+    height INTEGER
+);
+
+-- Items that were given an id. A photo's item is named by its content key, and needs no row.
+CREATE TABLE items (
+    id         TEXT PRIMARY KEY,
+    attributes TEXT NOT NULL  -- JSON
+);
+
+-- A file under a root, or with no root an image that an item brought along.
+CREATE TABLE images (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    item     TEXT NOT NULL,
+    content  BIGINT NOT NULL REFERENCES contents,
+    root     BIGINT REFERENCES roots,
+    path     BLOB NOT NULL,
+    type     TEXT,
+    stamp    BIGINT,  -- a digest of the file's size and times
+    offline  INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (root, path)
+);
+CREATE INDEX images_by_item ON images (item);
+CREATE INDEX images_by_content ON images (content);
+CREATE INDEX images_offline ON images (root, path) WHERE offline = 1;
+
+-- `part` is '' for the whole picture. `data` is described in codec.py. Ids only grow.
+CREATE TABLE vectors (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    content BIGINT NOT NULL REFERENCES contents,
+    space   BIGINT NOT NULL REFERENCES spaces,
+    part    TEXT NOT NULL,
+    data    BLOB NOT NULL,
+    UNIQUE (content, space, part)
+);
+
+CREATE TABLE skipped (
+    root   BIGINT NOT NULL REFERENCES roots,
+    path   BLOB NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (root, path)
+);
+
+-- Where pictures used to be, so that forgetting a folder erases their vectors too.
+CREATE TABLE departed (
+    root    BIGINT NOT NULL REFERENCES roots,
+    path    BLOB NOT NULL,
+    content BIGINT NOT NULL,
+    PRIMARY KEY (root, path, content)
+);
