@@ -147,7 +147,7 @@ class Library:
             return roots.relocate(db, locate(old), locate(new))
 
     def forget(self, folder: PathLike) -> int:
-        """Erase all that is stored about a folder. Returns how many images it had. Its files are not touched."""
+        """Erase all that is stored about a folder, but none of its files. Returns how many images it had."""
         with self._database.exclusive():
             with self._database.writing() as db:
                 if not (places := folders.places_in(db, locate(folder))):

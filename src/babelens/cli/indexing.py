@@ -67,6 +67,6 @@ def warn(report: IndexReport) -> None:
         )
     if report.unconverted:
         tell(
-            f"The new model could not reach {counted(report.unconverted, 'picture')}, so searches still use the "
-            "old one. Bring the offline folders back or forget them, then run `babelens index`."
+            f"The new model could not reach {counted(report.unconverted, 'picture')}, so searches still "
+            "use the old one. Bring the offline folders back or forget them, then run `babelens index`."
         )

@@ -83,7 +83,7 @@ def _has_entries(folder: Path) -> bool:
 
 
 def _reached(db: Connection, place: Place) -> bool:
-    """Whether a listing of the root gets to this place. A hidden folder, asked for by name, is its own root."""
+    """Whether a listing of the root gets here. A hidden folder, asked for by name, is a root of its own."""
     rules = exclusions(db, place)
     steps = accumulate(place.relative.split("/"), "{}/{}".format)
     return not place.relative or not any(passed_over(step, rules) for step in steps)

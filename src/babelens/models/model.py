@@ -41,7 +41,15 @@ class Embedded(NamedTuple):
 class Model:
     """Each part loads on first use, so a search never waits for the image tower. Threads may share it."""
 
-    def __init__(self, name: str = DEFAULT_MODEL, progress: Progress = quiet) -> None:
+    def __init__(
+        self,
+        name: str = DEFAULT_MODEL,
+        progress: Progress = quiet,
+        *,
+        plain: bool = False,
+        remember: bool = False,
+    ) -> None:
+        self.plain, self._remember = plain, remember
         self.checkpoint = Checkpoint(name)
         self.name = self.checkpoint.name
         self._progress = progress

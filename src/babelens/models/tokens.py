@@ -19,7 +19,7 @@ def write_token_table(file: Path, pieces: Iterable[Array]) -> None:
 
 
 def read_tokens(file: Path, width: int, ids: Sequence[int]) -> Array:
-    """Read rather than mapped: mapped pages would stay, and a server's memory would grow with each new word."""
+    """Read rather than mapped: mapped pages stay, so a server's memory would grow with each new word."""
     rows = {}
     with file.open("rb", buffering=0) as table:
         for token in set(ids):

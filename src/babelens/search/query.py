@@ -33,7 +33,7 @@ class Query:
         return self.terms.vectors
 
     def scores(self, cosines: Scores, hubness: Scores) -> Scores:
-        """An unwanted term costs only the pictures that match it; subtracting it would reward its opposite."""
+        """An unwanted term costs only the pictures that match it. Subtraction would reward its opposite."""
         scores = self.terms.scores(cosines, hubness)
         if not len(self.penalties):
             return np.asarray(scores[0])

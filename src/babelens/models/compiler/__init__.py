@@ -12,7 +12,7 @@ from babelens.models.sessions import open_graph
 from babelens.vectors import Array
 
 MIN_AGREEMENT = 0.985
-"""The mean cosine with float32 that a fast graph must reach. Sound ones give 0.995; saturated ones, under 0.9."""
+"""The mean cosine with float32 that a fast graph must reach. Sound ones give 0.995 or more."""
 
 
 def compile_graph(
