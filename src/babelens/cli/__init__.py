@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from babelens.cli import indexing, searching, upkeep
+from babelens.cli import evaluating, indexing, searching, upkeep
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
 
@@ -18,6 +18,7 @@ for command in (
     searching.search,
     indexing.index,
     searching.demo,
+    evaluating.eval,
     upkeep.status,
     upkeep.relocate,
     upkeep.forget,

@@ -1,0 +1,118 @@
+"""What an evaluation is asked, and what it finds. Shares run from 0 to 1, and None means not measurable."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from babelens.datasets import ImageRef, Skipped
+from babelens.evaluation.metrics import Estimate
+from babelens.vectors import Vectors
+
+Recalls = dict[str, Estimate]
+"""By name: `r1`, `r5` and `r10`."""
+
+DEPTHS = {"r1": 1, "r5": 5, "r10": 10}
+
+
+@dataclass(frozen=True)
+class Settings:
+    split: str | None = None
+    """A split's name or `all`. By default test, else val, else all."""
+    langs: tuple[str, ...] = ()
+    captions: Literal["first", "all"] = "all"
+    by: str | None = None
+    """The column whose values divide the images into groups."""
+    synonyms: Path | None = None
+    hint: bool = False
+    """Whether the model is told the language of each text."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that it takes to repeat an evaluation."""
+
+    model: str
+    plain: bool
+    calibrated: bool
+    correction: str
+    space: str
+    text_side: str
+    version: str
+    dataset: Path
+    labelled: bool
+    settings: Settings
+    """With the split that was chosen."""
+    gallery: int
+    rows: dict[str, int]
+    """How many were `found`, and of those `used`, `unselected` by the settings, and `skipped`."""
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """The relevance cut-off, beside the flat cosine threshold that keeps as many correct first hits."""
+
+    first_hits: int
+    survival: float | None
+    false_positives: float | None
+    silence: float | None
+    flat_cosine: float | None
+    flat_survival: float | None
+    flat_false_positives: float | None
+    flat_silence: float | None
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Of one language, or of one group of images in it."""
+
+    texts: int
+    images: int
+    text_to_image: Recalls
+    image_to_text: Recalls
+    accuracy: Estimate | None
+    mean_average_precision: float | None
+
+
+@dataclass(frozen=True)
+class Language(Quality):
+    lang: str
+    alignment: float
+    modality_gap: float
+    confident_wrong: float
+    groups: dict[str, Quality]
+    coverage: float | None
+    synonym_groups: int
+    consistency: float | None = None
+    cutoff: Cutoff | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    lang: str
+    text: str
+    wanted: ImageRef
+    rank: int
+    found: ImageRef
+    relevance: float
+
+
+@dataclass(frozen=True)
+class Point:
+    """An image, or one of its texts, for the map."""
+
+    image: ImageRef
+    vector: Vectors = field(repr=False, compare=False)
+    lang: str | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    run: Run
+    languages: list[Language]
+    cutoff: Cutoff | None
+    """Over the queries of all languages together."""
+    skipped: list[Skipped]
+    failures: list[Failure]
+    """Each language's worst, then each one's second worst, and so on."""
+    points: list[Point]

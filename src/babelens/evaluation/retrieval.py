@@ -1,0 +1,125 @@
+"""Running one language's task in both directions, and reading its figures off the outcome."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from babelens.evaluation import metrics
+from babelens.evaluation.cutoff import Evidence
+from babelens.evaluation.report import DEPTHS, Failure, Quality, Recalls
+from babelens.evaluation.scoring import blocks, caption_scores, label_scores, search_scores
+from babelens.evaluation.task import Task
+from babelens.search.ranking import RELEVANT
+from babelens.vectors import Array, Scores, sigmoid
+
+_NEAR = 10
+"""A first hit is a blunder if no match is within this rank. Otherwise it may just fit the text as well."""
+
+
+@dataclass(frozen=True)
+class Searches:
+    """The outcome of searching with each text that has a match."""
+
+    texts: Array
+    ranks: Array
+    wanted: Array
+    """The matching image that scored best."""
+    rival: Array
+    """The other image that scored best."""
+    relevance: Scores
+    """The rival's."""
+
+    def blunders(self, labelled: bool) -> Array:
+        return self.ranks > (1 if labelled else _NEAR)
+
+
+def search(task: Task) -> tuple[Searches, Evidence]:
+    parts = []
+    evidence: list[Evidence] = []
+    for texts, matches in _text_blocks(task):
+        terms = task.terms[texts]
+        cosines, scores = search_scores(terms, task.gallery)
+        relevance, ranks = sigmoid(terms.log_odds(scores)), metrics.ranks(scores, matches)
+        wanted, rival = (np.where(mask, scores, -np.inf).argmax(1) for mask in (matches, ~matches))
+        outcome = (texts, ranks, wanted, rival, relevance[np.arange(len(texts)), rival])
+        # A listed label that no image has counts only in what the cut-off lets through.
+        findable = matches.any(1)
+        parts.append([column[findable] for column in outcome])
+        correct = np.flatnonzero(ranks == 1)
+        block = Evidence.of(cosines, relevance >= RELEVANT, matches, (correct, wanted[correct]))
+        evidence = [Evidence.sum([*evidence, block])]
+    return Searches(*map(np.concatenate, zip(*parts, strict=True))), evidence[0]
+
+
+def describe(task: Task) -> Array:
+    """For each image, the rank of its best text. 0 where it has none."""
+    score = label_scores if task.labelled else caption_scores
+    ranks = [
+        metrics.ranks(score(task.gallery[images], task.terms), matches) * matches.any(1)
+        for images, matches in blocks(task.image_of, task.text_of, len(task.gallery.images), len(task.texts))
+    ]
+    return np.concatenate(ranks)
+
+
+def quality(task: Task, searches: Searches, described: Array, group: Array | None = None) -> Quality:
+    """Of the whole task, or of a group of its images."""
+    if group is None:
+        asked = np.ones(len(searches.texts), bool)
+    elif task.labelled:
+        # A label belongs to no group, so it is put to the group's images alone.
+        rows = np.isin(task.image_of, group)
+        image_of = np.searchsorted(group, task.image_of[rows])
+        part = replace(task, gallery=task.gallery[group], text_of=task.text_of[rows], image_of=image_of)
+        return quality(part, search(part)[0], described[group])
+    else:
+        asked, described = np.isin(searches.wanted, group), described[group]
+    described = described[described > 0]
+    return Quality(
+        texts=int(asked.sum()),
+        images=len(described),
+        text_to_image=_recalls(searches.ranks[asked], None if task.labelled else searches.wanted[asked]),
+        image_to_text=_recalls(described),
+        accuracy=metrics.recall(described, 1) if task.labelled else None,
+        mean_average_precision=_mean_average_precision(task) if task.labelled else None,
+    )
+
+
+def confident_wrong(task: Task, searches: Searches, calibrated: bool) -> float:
+    """Without a calibration there is no cut-off, so every first hit is offered as an answer."""
+    shown = searches.relevance >= (RELEVANT if calibrated else 0)
+    return float(np.mean(searches.blunders(task.labelled) & shown))
+
+
+def failures(task: Task, searches: Searches, count: int) -> list[Failure]:
+    """Blunders before near misses, and the most confident first."""
+    order = np.lexsort((-searches.relevance, ~searches.blunders(task.labelled)))
+    return [
+        Failure(
+            lang=task.lang,
+            text=task.texts[searches.texts[query]],
+            wanted=task.gallery.images[searches.wanted[query]],
+            rank=int(searches.ranks[query]),
+            found=task.gallery.images[searches.rival[query]],
+            relevance=float(searches.relevance[query]),
+        )
+        for query in order[searches.ranks[order] > 1][:count]
+    ]
+
+
+def _text_blocks(task: Task) -> Iterator[tuple[Array, Array]]:
+    return blocks(task.text_of, task.image_of, len(task.texts), len(task.gallery.images))
+
+
+def _recalls(ranks: Array, clusters: Array | None = None) -> Recalls:
+    return {name: metrics.recall(ranks, depth, clusters) for name, depth in DEPTHS.items()}
+
+
+def _mean_average_precision(task: Task) -> float:
+    precisions = [
+        metrics.average_precision(scores, row)
+        for labels, matches in _text_blocks(task)
+        for scores, row in zip(label_scores(task.gallery, task.terms[labels]).T, matches, strict=True)
+        if row.any()
+    ]
+    return float(np.mean(precisions))

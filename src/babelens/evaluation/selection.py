@@ -1,0 +1,120 @@
+"""The part of a data set that the settings choose."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from babelens.datasets import ImageRef, Sample, Skipped, read_dataset
+from babelens.errors import BadInput
+from babelens.evaluation.report import Settings
+from babelens.models.model import clean
+from babelens.text.languages import closest, language_tag
+
+UNKNOWN = "und"
+
+
+class Row(NamedTuple):
+    image: ImageRef
+    lang: str
+    text: str
+    pair: str | None
+    group: str | None
+    file: Path
+    line: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    path: Path
+    settings: Settings
+    labelled: bool
+    classes: list[str]
+    images: list[ImageRef]
+    """All of the split, so that choosing languages changes no language's recall."""
+    rows: list[Row]
+    found: int
+    skipped: list[Skipped]
+
+    def without(self, unreadable: dict[ImageRef, str]) -> "Selection":
+        lost = [
+            Skipped(row.file, row.line, f"cannot read {row.image.name}: {unreadable[row.image]}")
+            for row in self.rows
+            if row.image in unreadable
+        ]
+        rows = [row for row in self.rows if row.image not in unreadable]
+        skipped = sorted(self.skipped + lost, key=lambda skip: (skip.file, skip.line))
+        _require_rows(self.path, bool(rows), skipped)
+        images = [image for image in self.images if image not in unreadable]
+        return replace(self, images=images, rows=rows, skipped=skipped)
+
+    def by_language(self) -> dict[str, list[Row]]:
+        languages = defaultdict(list)
+        for row in self.rows:
+            languages[row.lang].append(row)
+        return dict(sorted(languages.items()))
+
+
+def select(path: Path, settings: Settings) -> Selection:
+    dataset = read_dataset(path)
+    present = {(sample.split, sample.lang or UNKNOWN) for sample in dataset}
+    _require_rows(path, bool(present), dataset.skipped)
+    split = _split(settings.split, {name for name, _ in present if name})
+    langs = _languages(settings.langs, {lang for name, lang in present if split in (name, "all")})
+    images: dict[ImageRef, ImageRef] = {}
+    rows, refused, seen = [], [], set()
+    for sample in dataset:
+        if split not in (sample.split, "all"):
+            continue
+        # One reference for all of an image's rows, as each may hold a copy of its bytes.
+        image, lang = images.setdefault(sample.image, sample.image), sample.lang or UNKNOWN
+        if lang not in langs or (settings.captions == "first" and (image, lang) in seen):
+            continue
+        text = sample.caption or sample.label or ""
+        try:
+            clean(text)
+        except BadInput as error:
+            refused.append(Skipped(sample.file, sample.line, str(error)))
+            continue
+        if not dataset.labelled:
+            seen.add((image, lang))
+        group = _cell(sample, settings.by) if settings.by else None
+        rows.append(Row(image, lang, text, sample.pair, group, sample.file, sample.line))
+    skipped = dataset.skipped + refused
+    _require_rows(path, bool(rows), skipped)
+    if settings.by and not any(row.group for row in rows):
+        raise BadInput(f"{path} has no values in a column {settings.by!r}. Group by another, such as domain.")
+    chosen = replace(settings, split=split)
+    return Selection(
+        path.absolute(), chosen, dataset.labelled, dataset.classes, list(images), rows, dataset.found, skipped
+    )
+
+
+def _require_rows(path: Path, any_left: bool, skipped: list[Skipped]) -> None:
+    if not any_left:
+        raise BadInput(f"{path} has nothing to evaluate: {len(skipped):,} skipped, first {skipped[0]}")
+
+
+def _split(asked: str | None, present: set[str]) -> str:
+    if asked is None:
+        return next((name for name in ("test", "val") if name in present), "all")
+    if asked.lower() not in present | {"all"}:
+        raise BadInput(f"The data set has no split {asked!r}. Use {' or '.join([*sorted(present), 'all'])}.")
+    return asked.lower()
+
+
+def _languages(asked: Iterable[str], present: set[str]) -> set[str]:
+    def find(lang: str) -> str:
+        if found := lang if lang in present else closest(language_tag(lang), sorted(present - {UNKNOWN})):
+            return found
+        raise BadInput(f"The data set has no text in {lang!r}. It has {', '.join(sorted(present))}.")
+
+    return set(map(find, asked)) or present
+
+
+def _cell(sample: Sample, column: str) -> str | None:
+    named = {name: getattr(sample, name) for name in ("lang", "split", "domain", "label", "pair")}
+    cells = named | {name.casefold(): cell for name, cell in sample.extra.items()}
+    cell = cells.get(column.casefold())
+    return None if cell is None or cell != cell else str(cell) or None
