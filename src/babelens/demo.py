@@ -17,14 +17,18 @@ _FROM_SCIKIT_IMAGE = (
 
 def sample_folder() -> Path:
     """scikit-image's photos with the `demo` extra, and without it the three that Babelens itself carries."""
+    from filelock import FileLock
+
     photos = sorted(PROBE_PHOTOS.glob("*.jpg"))
     if (package := find_spec("skimage")) and package.origin:
         data = Path(package.origin).with_name("data")
         photos = [data / name for name in _FROM_SCIKIT_IMAGE.split() if (data / name).exists()] or photos
     folder = cache() / f"demo-{len(photos)}" / "photos"
-    if not folder.exists():
-        with replacing(folder) as draft:
-            draft.mkdir()
-            for photo in photos:
-                shutil.copyfile(photo, draft / photo.name)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name("copying.lock")):
+        if not folder.exists():
+            with replacing(folder) as draft:
+                draft.mkdir()
+                for photo in photos:
+                    shutil.copyfile(photo, draft / photo.name)
     return folder

@@ -21,7 +21,7 @@ from babelens.search.query import Query
 from babelens.search.ranking import Hit
 from babelens.search.reading import ImageSource, Weighted, read_query
 from babelens.search.searcher import Searcher
-from babelens.store import folders, spaces
+from babelens.store import files, folders, spaces
 from babelens.store.database import Database
 from babelens.store.filters import Filter, Filters
 from babelens.store.paths import locate
@@ -43,7 +43,7 @@ class Library:
         self, path: PathLike | None = None, model: PathLike | None = None, *, progress: Progress = quiet
     ) -> None:
         self.path = Path(home() / "library" if path is None else path).expanduser().resolve()
-        self._database = Database(self.path)
+        self._database, self._progress = Database(self.path), progress
         self._models = ModelChoice(None if model is None else os.fspath(model), progress)
         self._indexer = Indexer(self._database, self._models, progress)
         self._current: Searcher | None = None
@@ -143,22 +143,23 @@ class Library:
 
     def relocate(self, old: PathLike, new: PathLike) -> int:
         """Follow a folder, or the drive that holds it, to another path. Returns how many folders moved."""
-        with self._database.exclusive(), self._database.writing() as db:
-            return roots.relocate(db, locate(old), locate(new))
+        with self._database.exclusive(progress=self._progress), self._database.writing() as db:
+            return roots.relocate(db, roots.as_stored(db, old), locate(new))
 
     def forget(self, folder: PathLike) -> int:
         """Erase all that is stored about a folder, but none of its files. Returns how many images it had."""
-        with self._database.exclusive():
+        with self._database.exclusive(progress=self._progress):
             with self._database.writing() as db:
-                if not (places := folders.places_in(db, locate(folder))):
+                if not (places := folders.places_in(db, roots.as_stored(db, folder))):
                     raise NotFound(f"{folder} is not in the library. `babelens status` lists what is.")
                 count = sum(folders.erase(db, place) for place in places)
+                files.pair_raw_files(db)
             self._scrub()
         return count
 
     def prune(self) -> int:
         """Delete the vectors of deleted files and of former models. Returns how many there were."""
-        with self._database.exclusive():
+        with self._database.exclusive(progress=self._progress):
             with self._database.writing() as db:
                 count = folders.prune(db)
             self._scrub()

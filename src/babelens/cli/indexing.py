@@ -31,7 +31,7 @@ def index(
     babelens index ~/Pictures /mnt/archive
     babelens index ~/Pictures --exclude Screenshots --exclude '*.gif' --watch
     """
-    named, patterns = folders or [], [pattern for pattern in exclude if pattern] if exclude else None
+    named, patterns = folders or [], exclude or None
     with opened(library, model) as source:
         reports = (
             source.watch(*named, exclude=patterns) if watch else [source.index(*named, exclude=patterns)]

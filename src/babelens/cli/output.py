@@ -17,7 +17,7 @@ def printable(text: object) -> str:
 
 
 def show(text: object = "") -> None:
-    print(printable(text))
+    print(printable(text), flush=True)
 
 
 def tell(text: object) -> None:
@@ -29,8 +29,21 @@ def show_json(record: object) -> None:
     line = json.dumps(plain(record), ensure_ascii=False).translate(
         {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
     )
-    sys.stdout.buffer.write(line.encode("utf-8", "backslashreplace") + b"\n")
-    sys.stdout.flush()
+    show_bytes(as_utf8(line).encode("utf-8", "backslashreplace") + b"\n")
+
+
+def show_bytes(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.flush()  # Left until exit, a closed pipe would end in an error message.
+
+
+def as_utf8(text: str) -> str:
+    """Reads as UTF-8 the bytes that an ASCII locale left undecoded in an argument or a name."""
+    return re.sub(
+        "[\udc80-\udcff]+",
+        lambda run: run[0].encode("ascii", "surrogateescape").decode("utf-8", "surrogateescape"),
+        text,
+    )
 
 
 def plain(value: Any) -> Any:

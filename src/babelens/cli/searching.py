@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from babelens.cli.indexing import changed, summary, warn
 from babelens.cli.options import AsJson, InFolder, Lang, LibraryPath, ModelName, Since, Types, Until, opened
-from babelens.cli.output import plain, printable, show, show_json, tell
+from babelens.cli.output import as_utf8, plain, printable, show, show_bytes, show_json, tell
 from babelens.demo import QUERIES, sample_folder
 from babelens.errors import BadInput
 from babelens.library import Library
@@ -55,14 +55,19 @@ def search(
     # Indexing may take long, so a mistake in these is reported before it.
     Filter.of(since=since, until=until, types=types)
     lang = language_tag(lang) if lang is not None else None
+    texts = [*([query] if query else []), *(also or ())]
+    weighted = bool(image or like or also or without)  # On its own, "2^10" is meant as it stands.
     with opened(library, model) as source:
         if folder:
             _index_quietly(source, folder)
+        if not len(source):  # Not worth fetching a model for.
+            tell("The library is empty. Add a folder with `babelens index FOLDER`.")
+            return
         hits = source.search(
-            ({query: 1.0} if query else {}) | _weights(also),
+            _weights([as_utf8(term) for term in texts]) if weighted else as_utf8(texts[0]),
             image=_weights(image),
             like=_weights(like),
-            without=_weights(without),
+            without=_weights([as_utf8(term) for term in without or ()]),
             lang=lang,
             limit=limit,
             cutoff=not everything,
@@ -72,7 +77,7 @@ def search(
             types=types,
         )
         if not hits:
-            tell(_why_nothing(len(source), everything))
+            tell(_why_nothing(everything))
     for hit in hits:
         _show_hit(hit, as_json, null)
 
@@ -87,7 +92,7 @@ def demo(
     folder = sample_folder()
     with opened(library or folder.with_name("library"), model) as source:
         _index_quietly(source, folder)
-        queries = [query] if query else QUERIES
+        queries = [as_utf8(query)] if query else QUERIES
         found = source.search_many(queries, limit=3 if query else 1, folder=folder)
     for text, hits in zip(queries, found, strict=True):
         if as_json:
@@ -114,9 +119,7 @@ def _weights(terms: Sequence[str] | None) -> dict[str, float]:
     )
 
 
-def _why_nothing(images: int, everything: bool) -> str:
-    if not images:
-        return "The library is empty. Add a folder with `babelens index FOLDER`."
+def _why_nothing(everything: bool) -> str:
     return (
         "No image passes the filters."
         if everything
@@ -132,11 +135,11 @@ def _show_hit(hit: Hit, as_json: bool, null: bool) -> None:
     if as_json:
         show_json(_record(hit))
     elif null:
-        sys.stdout.buffer.write(os.fsencode(hit.path) + b"\0")
+        show_bytes(os.fsencode(hit.path) + b"\0")
     elif not sys.stdout.isatty():
         # A line break in a name would otherwise hand the next program a second, forged path.
         path = printable(hit.path) if re.search("[\r\n]", str(hit.path)) else hit.path
-        sys.stdout.buffer.write(os.fsencode(path) + b"\n")
+        show_bytes(os.fsencode(path) + b"\n")
     else:
         notes = [f"{hit.taken:%Y-%m-%d}"] if hit.taken else []
         notes += ["offline"] * hit.offline

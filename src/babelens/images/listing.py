@@ -7,6 +7,7 @@ import stat
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -95,17 +96,20 @@ def passed_over(relative: str, exclusions: Exclusions) -> str | None:
 def list_images(
     root: Path, start: str = "", exclusions: Exclusions | None = None, progress: Progress = quiet
 ) -> Listing:
-    """List `root / start`. Links are followed, and no folder is entered twice."""
+    """List `root / start`. Links are followed, and no folder is entered twice, or from below."""
     listing, exclusions = Listing(), exclusions or Exclusions()
     seen: set[tuple[int, int] | Path] = set()
+    for above in (root / start).parents:
+        with suppress(OSError):
+            seen.add(_identity(above, above.stat()))
     folders: deque[tuple[str, int | None]] = deque([(start, None)])
     while folders:
         relative, outer_device = folders.popleft()
         try:
             folder = root / relative
             status = folder.stat()
-            identity = (status.st_dev, status.st_ino) if status.st_ino else folder.resolve()
-            if identity in seen:
+            identity = _identity(folder, status)
+            if identity in seen and relative != start:
                 listing.left_out["folder seen before"] += 1
                 continue
             seen.add(identity)
@@ -118,6 +122,10 @@ def list_images(
             listing.unreadable[os.fsencode(relative)] = _reason(error)
         progress("Listing", len(listing.files), None)
     return listing
+
+
+def _identity(folder: Path, status: os.stat_result) -> tuple[int, int] | Path:
+    return (status.st_dev, status.st_ino) if status.st_ino else folder.resolve()
 
 
 def _scan(folder: Path, relative: str, exclusions: Exclusions, listing: Listing) -> list[tuple[str, bool]]:

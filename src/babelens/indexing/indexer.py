@@ -11,8 +11,9 @@ from babelens.indexing.choice import ModelChoice
 from babelens.indexing.embedding import fill
 from babelens.indexing.refresh import IndexReport, refresh
 from babelens.models.model import Model
-from babelens.store import folders, spaces
+from babelens.store import spaces
 from babelens.store.database import Database, counter, set_counter
+from babelens.store.folders import Place
 from babelens.store.spaces import Space
 from babelens.work import Progress
 
@@ -27,7 +28,7 @@ class Indexer:
         if exclude is not None and not named:
             raise BadInput("Patterns are remembered per folder. Name the folder that they are for.")
         report = IndexReport()
-        with self.database.exclusive():
+        with self.database.exclusive(progress=self.progress):
             with self.database.writing() as db:
                 for folder in named:  # A mistyped name fails here, before any download.
                     roots.claim(db, folder, exclude)
@@ -39,7 +40,7 @@ class Indexer:
 
     def roots(self) -> list[Path]:
         with self.database.reading() as db:
-            if found := [root.base for root in folders.roots(db)]:
+            if found := roots.on_disk(db):
                 return found
         raise NotFound("The library has no folders yet. Name one, as in `babelens index ~/Pictures`.")
 
@@ -57,17 +58,20 @@ class Indexer:
             return model, spaces.begin_space(db, identity.space, model.name, identity.dimensions)
 
     def _refresh(self, model: Model, space: Space, chosen: Sequence[Path], report: IndexReport) -> None:
-        for folder in chosen:
+        done: list[Place] = []
+        for folder in sorted(chosen):  # A folder comes before those inside it, which it covers.
             with self.database.writing() as db:
                 place = roots.claim(db, folder)
-            refresh(self.database, model, space, place, report, self.progress)
+            if not any(outer.root == place.root and place.path.is_relative_to(outer.path) for outer in done):
+                refresh(self.database, model, space, place, report, self.progress)
+                done.append(place)
 
     def _convert(self, model: Model, space: Space, report: IndexReport) -> None:
         """Fill in a new model's space beside the old one, and let it take over once it has every picture."""
         with self.database.reading() as db:
             if not counter(db, "converting"):
                 return
-            active, every_root = spaces.space_in(db, "active"), [root.base for root in folders.roots(db)]
+            active, every_root = spaces.space_in(db, "active"), roots.on_disk(db)
         embedded, report.unconverted = fill(self.database, model, space, self.progress)
         report.embedded += embedded
         if report.unconverted:  # Files in the other folders may have moved or gone since those were indexed.

@@ -57,8 +57,8 @@ def refresh(
     listing = list_images(place.base, place.relative, exclusions, progress)
     unplugged = _unplugged(place, listing, mounts)
     unreachable = listing.unreadable | {os.fsencode(path): "no longer mounted" for path in unplugged}
-    if known and listing.empty and not unreachable:
-        unreachable = {os.fsencode(place.relative): "empty"}
+    if listing.empty and any(_cause(path, unreachable) is None for path in known):
+        unreachable[os.fsencode(place.relative)] = "empty"
 
     absent = known.keys() - listing.files.keys()
     blocked = {path: cause for path in absent if (cause := _cause(path, unreachable)) is not None}

@@ -10,7 +10,7 @@ from babelens.images.listing import Exclusions, passed_over
 from babelens.store import files, folders
 from babelens.store.database import Connection
 from babelens.store.folders import Place
-from babelens.store.paths import absolute
+from babelens.store.paths import absolute, below, locate
 
 
 def claim(db: Connection, folder: Path, exclude: Sequence[str] | None = None) -> Place:
@@ -28,7 +28,7 @@ def claim(db: Connection, folder: Path, exclude: Sequence[str] | None = None) ->
         folders.move_root(db, place, place.base)
     if exclude is not None:
         others = [note for note in folders.notes(db, place.root, "exclude") if note[0] != place.relative]
-        own = [(place.relative, _from_folder(pattern, folder)) for pattern in exclude]
+        own = [(place.relative, _from_folder(pattern, folder)) for pattern in exclude if pattern]
         folders.set_notes(db, place.root, "exclude", others + own)
     _absorb(db, Place(place.root, place.base))
     return place
@@ -54,6 +54,18 @@ def relocate(db: Connection, old: Path, new: Path) -> int:
             files.set_offline(db, root, [])
             _absorb(db, Place(root.root, target))
     return len(moving)
+
+
+def on_disk(db: Connection) -> list[Path]:
+    """Every root, in the Unicode form that its name has now."""
+    stored = [root.base for root in folders.roots(db)]
+    return [now if not base.is_dir() and below(now := locate(base), base) == "" else base for base in stored]
+
+
+def as_stored(db: Connection, folder: str | os.PathLike[str]) -> Path:
+    """A folder under its name in the record, even if a link to its new place now has that name."""
+    typed = Path(folder).expanduser().absolute()
+    return typed if folders.roots_inside(db, typed) else locate(folder)
 
 
 def exclusions(db: Connection, place: Place) -> Exclusions:

@@ -3,33 +3,55 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 _RESCAN_SECONDS = 120
-"""Network shares and drives that come back send no events."""
+"""Network shares send no events."""
+_POLL_SECONDS = 30
 
 
 def changes(folders: Sequence[Path], library: Path, stop: threading.Event) -> Iterator[None]:
     """Yields whenever the folders should be indexed, starting as soon as no change can be missed."""
+    while not stop.is_set():
+        watched = False
+        # The watcher gives up on a name that is not UTF-8, and at the system's limit on watches.
+        with suppress(OSError, RuntimeError, UnicodeError):
+            for _ in _events(folders, library, stop):
+                watched = True
+                yield
+        if not watched and not stop.is_set():
+            yield
+            stop.wait(_POLL_SECONDS if _present(folders) else 2)
+
+
+def _events(folders: Sequence[Path], library: Path, stop: threading.Event) -> Iterator[None]:
+    """Ends when a folder comes or goes, or after a long silence."""
     import watchfiles
 
-    while not stop.is_set():
-        present = [folder for folder in folders if folder.is_dir()]
-        if not present:
+    if not (present := _present(folders)):
+        return
+    deadline = None
+    for events in watchfiles.watch(
+        *present,
+        watch_filter=lambda _, path: not Path(path).is_relative_to(library),
+        stop_event=stop,
+        rust_timeout=300,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    ):
+        if events or deadline is None:
             yield
-            stop.wait(5)
-            continue
-        deadline = None
-        for events in watchfiles.watch(
-            *present,
-            watch_filter=lambda _, path: not Path(path).is_relative_to(library),
-            stop_event=stop,
-            rust_timeout=300,
-            yield_on_timeout=True,
-            ignore_permission_denied=True,
-        ):
-            if events or deadline is None:
-                yield
-                deadline = time.monotonic() + _RESCAN_SECONDS
-            if time.monotonic() > deadline:
-                break
+            deadline = time.monotonic() + _RESCAN_SECONDS
+        if time.monotonic() > deadline or _present(folders) != present:
+            return
+
+
+def _present(folders: Sequence[Path]) -> dict[Path, tuple[int, int]]:
+    """With device and inode, since a watch stays with the old folder when another takes its path."""
+    found = {}
+    for folder in folders:
+        with suppress(OSError):
+            status = folder.stat()
+            found[folder] = status.st_dev, status.st_ino
+    return found

@@ -66,7 +66,8 @@ class Checkpoint:
 
     @cached_property
     def identity(self) -> Identity:
-        saved = cache() / self.key / "identity.json"
+        # Apart from the towers, whose compiler clears away the drafts that it finds beside them.
+        saved = cache() / "identities" / f"{self.key}.json"
         if not saved.exists():
             identity = self._identify()
             with replacing(saved) as draft:
@@ -146,6 +147,10 @@ def _is_whole(folder: Path) -> bool:
 
 def _download(name: str) -> Path:
     """A model's folder in the hub's cache. The hub is asked only until one download has finished."""
+    if Path(name).is_absolute() or name.startswith((".", "~")):
+        raise ModelError(
+            f"The model folder {name} does not exist. Give its path with `babelens index --model`."
+        )
     finished = cache() / "downloads" / hashlib.sha256(f"{name}@{REVISIONS.get(name)}".encode()).hexdigest()
     if finished.exists() and _is_whole(folder := Path(json.loads(finished.read_bytes()))):
         return folder

@@ -68,7 +68,10 @@ def _weighted(given: Any) -> list[tuple[Any, float]]:
 
 
 def _checked(given: ArrayLike, dimensions: int) -> Vectors:
-    vector = np.asarray(given, np.float64).squeeze()
+    try:
+        vector = np.asarray(given, np.float64).squeeze()
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"The vector is not a list of numbers: {error}.") from error
     if vector.shape != (dimensions,):
         raise BadInput(
             f"The vector has the shape {vector.shape}, and this model's have {dimensions} numbers."

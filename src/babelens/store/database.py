@@ -9,6 +9,7 @@ from typing import Any
 
 from babelens.errors import LibraryError
 from babelens.machine import network_file_system, replacing
+from babelens.work import Progress, quiet
 
 FORMAT = 1
 _FILE = "record.sqlite"
@@ -48,13 +49,18 @@ class Database:
             set_counter(db, "revision", counter(db, "revision") + 1)
 
     @contextmanager
-    def exclusive(self, job: str = "indexing") -> Iterator[None]:
+    def exclusive(self, job: str = "indexing", progress: Progress = quiet) -> Iterator[None]:
         """Held through a job of many transactions. The system frees it when its holder dies."""
-        from filelock import FileLock
+        from filelock import FileLock, Timeout
 
         lock = FileLock(self.folder / f"{job}.lock")
         with self._explained():
-            lock.acquire()
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                progress("Waiting for another run on this library", 0, 1)
+                lock.acquire()
+                progress("Waiting for another run on this library", 1, 1)
         try:
             yield
         finally:
@@ -79,6 +85,8 @@ class Database:
             self._idle.pop().close()
 
     def _create(self) -> None:
+        if self.folder.is_file():
+            raise LibraryError(f"{self.folder} is a file, and a library is a folder. Name another path.")
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         ours = (".", _FILE, "creating.lock")
         if any(not entry.name.startswith(ours) for entry in self.folder.iterdir()):

@@ -1,0 +1,89 @@
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from babelens.errors import ModelError
+from babelens.models.checkpoints import Checkpoint
+from babelens.models.compiler import compile_graph
+from babelens.models.compiler.graph import Layer
+from babelens.models.model import Model
+from babelens.models.sessions import open_graph
+from babelens.vectors import unit
+
+COMPILE_AND_HANG = """
+import sys, time
+from babelens.models.model import Model
+
+def progress(stage, done, total):
+    if done:
+        print(flush=True)
+        time.sleep(60)
+
+Model(sys.argv[1], progress).image_encoder()
+"""
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BABELENS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.mark.parametrize(("outlier", "allowed"), [(1, ("int8", "int7")), (1e4, ("float32",))])
+def test_the_compiler_takes_a_safer_precision_where_int8_disagrees(tmp_path, outlier, allowed):
+    random = np.random.default_rng(0)
+    weight, probes = random.normal(size=(64, 64)), random.normal(size=(4, 1, 64)).astype(np.float32)
+    weight[:, 0], probes[..., 0] = 0, outlier  # An input that nothing reads takes up all of the 8 bits.
+
+    def build(graph):
+        return graph("LpNormalization", graph.linear("x", Layer(weight, np.full(64, 0.01))))
+
+    precision, _ = compile_graph(build, list(probes), tmp_path / "graph", smooth=False)
+    assert precision in allowed
+    (found,) = open_graph(tmp_path / "graph/graph.onnx")(probes[0])
+    assert found[0] @ unit(weight @ probes[0, 0]) > 0.99
+
+
+def test_two_first_runs_at_once(babelens, cache, tiny_model):
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda _: babelens("demo", "dog", "--model", tiny_model, "--json"), range(2))
+    assert first.records == second.records != []
+    assert (first.stderr + second.stderr).count("Compiling the image model: 0") == 1
+
+
+def test_a_killed_compile_leaves_a_good_cache(cache, tiny_model, photos):
+    with subprocess.Popen(
+        [sys.executable, "-c", COMPILE_AND_HANG, tiny_model], stdout=subprocess.PIPE
+    ) as run:
+        run.stdout.readline()
+        run.kill()
+    assert list(cache.rglob(".partial-*"))
+    assert Model(str(tiny_model)).embed_image(photos / "a.jpg").shape == (64,)
+    assert not list(cache.rglob(".partial-*"))
+
+
+def test_a_damaged_cache_names_the_folder_to_delete(cache, tiny_model):
+    Model(str(tiny_model)).image_encoder()
+    (graph,) = cache.glob("*/image-*/graph/graph.onnx")
+    graph.write_bytes(b"damaged")
+    with pytest.raises(ModelError, match="Delete that folder"):
+        Model(str(tiny_model)).image_encoder()
+
+
+def test_the_space_covers_the_image_side_alone(tiny_model, other_model, tmp_path):
+    from safetensors.numpy import load_file, save_file
+
+    copy, original = shutil.copytree(tiny_model, tmp_path / "copy"), Checkpoint(str(tiny_model)).identity
+    weights = load_file(copy / "model.safetensors")
+    save_file(weights | {"text_model.head.bias": np.ones(64, np.float32)}, copy / "model.safetensors")
+    retrained = Checkpoint(str(copy)).identity
+    assert retrained.space == original.space != Checkpoint(str(other_model)).identity.space
+    assert retrained.text_side != original.text_side
+    settings = copy / "preprocessor_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"resample": 3}))
+    assert Checkpoint(str(copy)).identity.space != original.space

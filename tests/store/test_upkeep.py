@@ -1,0 +1,121 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
+
+import pictures
+import psutil
+import pytest
+from tiny import picture, write_picture
+
+from babelens import Library
+from babelens.errors import BadInput, LibraryError, NotFound
+
+
+def stored_bytes(library):
+    return b"".join(file.read_bytes() for file in library.path.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize("already_indexed", [False, True])
+def test_relocate_follows_a_drive(library, photos, tmp_path, already_indexed):
+    shutil.copytree(photos, tmp_path / "old/photos")
+    library.index(tmp_path / "old/photos")
+    (tmp_path / "old").rename(tmp_path / "new")
+    assert library.index().offline
+    if already_indexed:
+        library.index(tmp_path / "new")
+    assert library.relocate(tmp_path / "old", tmp_path / "new") == 1
+    assert [(hit.path.exists(), hit.offline) for hit in library.search("dog")] == [(True, False)] * 5
+    assert library.index().unchanged == len(library) == 5
+
+
+def test_relocate_refuses_wrong_paths(library, photos, tmp_path):
+    library.index(photos)
+    with pytest.raises(BadInput, match="none of the images"):
+        library.relocate(photos, photos / "trip")
+    with pytest.raises(NotFound):
+        library.relocate(tmp_path / "typo", photos)
+
+
+@pytest.mark.parametrize("command", ["relocate", "forget"])
+def test_a_folder_that_left_a_link_behind_can_still_be_named(library, photos, tmp_path, command):
+    library.index(photos)
+    moved = photos.rename(tmp_path / "moved")
+    photos.symlink_to(moved)
+    library.relocate(photos, moved) if command == "relocate" else library.forget(photos)
+    assert [folder.path for folder in library.status().folders] == [moved] * (command == "relocate")
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_forget_leaves_no_byte_behind(library, photos, tmp_path, inside):
+    secret = (photos if inside else tmp_path) / "secret"
+    for seed in (10, 11):
+        write_picture(secret / f"private{seed}.png", seed)
+    (secret / "private-broken.jpg").touch()
+    library.index(photos, secret, exclude="*.tif")
+    keys = [hit.id for hit in library.search("dog", folder=secret)]
+    with closing(sqlite3.connect(library.path / "record.sqlite")) as db:
+        query = "SELECT data FROM vectors JOIN contents ON contents.id = content WHERE key IN (?, ?)"
+        traces = [b"secret", b"private1", *map(str.encode, keys), *(v for (v,) in db.execute(query, keys))]
+    (secret / "private10.png").unlink()
+    shutil.copy(photos / "a.jpg", secret / "shared.jpg")
+    library.index(secret)
+    assert all(trace in stored_bytes(library) for trace in traces)
+    with Library(library.path) as open_meanwhile:
+        open_meanwhile.search("dog")
+        assert library.forget(secret) == 2
+        assert [trace for trace in traces if trace in stored_bytes(library)] == []
+        assert len(open_meanwhile.search("dog")) == 5
+    assert (secret / "private11.png").exists()
+
+
+def test_forget_takes_a_jpegs_key_from_its_raw_files_copy(library, photos, tmp_path):
+    write_picture(tmp_path / "secret/x.jpg", 10)
+    shutil.copy(pictures.write_dng(tmp_path / "secret/x.dng", picture(10)), photos)
+    library.index(photos, tmp_path / "secret")
+    (hit,) = library.search("dog", types="raw")
+    library.forget(tmp_path / "secret")
+    assert hit.id.encode() not in stored_bytes(library)
+
+
+def test_prune_deletes_only_what_no_file_holds(library, photos):
+    shutil.copy(photos / "a.jpg", photos / "copy.jpg")
+    library.index(photos)
+    for name in ("a.jpg", "b.png"):
+        (photos / name).unlink()
+    library.index(photos)
+    assert (library.prune(), library.prune()) == (1, 0)
+    assert len(library.search("dog")) == 4
+
+
+def test_a_backup_during_a_write_holds_what_was_committed(library, photos, tmp_path):
+    library.index(photos)
+    with library._database.exclusive(), library._database.writing() as db:
+        db.execute("DELETE FROM images")
+        library.backup(tmp_path / "backup")
+    with Library(tmp_path / "backup") as copy:
+        assert (len(library), len(copy.search("dog"))) == (0, 5)
+    with pytest.raises(LibraryError, match="already exists"):
+        library.backup(tmp_path / "backup")
+
+
+def test_a_network_file_system_is_refused(tmp_path, monkeypatch):
+    kinds = {"/": "ext4", tmp_path / "share": "nfs4", tmp_path / "share/disk": "xfs"}
+    mounts = [SimpleNamespace(mountpoint=str(path), fstype=kind, opts="rw") for path, kind in kinds.items()]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    with pytest.raises(LibraryError, match=r"network file system \(nfs4\)"):
+        Library(tmp_path / "share/library")
+    assert not (tmp_path / "share").exists()
+    for local in ("share/disk/library", "shared"):
+        Library(tmp_path / local).close()
+
+
+def test_what_is_no_library_is_refused(library, photos):
+    with pytest.raises(LibraryError, match="other files"):
+        Library(photos)
+    with pytest.raises(LibraryError, match="is a file"):
+        Library(photos / "a.jpg")
+    library.close()
+    (library.path / "record.sqlite").write_bytes(b"damaged" * 1000)
+    with pytest.raises(LibraryError, match="restore a backup"):
+        Library(library.path)
