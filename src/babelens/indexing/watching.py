@@ -14,7 +14,7 @@ _POLL_SECONDS = 30
 def changes(folders: Sequence[Path], library: Path, stop: threading.Event) -> Iterator[None]:
     """Yields whenever the folders should be indexed, starting as soon as no change can be missed."""
     while not stop.is_set():
-        watched = False
+        present, watched = _present(folders), False
         # The watcher gives up on a name that is not UTF-8, and at the system's limit on watches.
         with suppress(OSError, RuntimeError, UnicodeError):
             for _ in _events(folders, library, stop):
@@ -22,7 +22,7 @@ def changes(folders: Sequence[Path], library: Path, stop: threading.Event) -> It
                 yield
         if not watched and not stop.is_set():
             yield
-            stop.wait(_POLL_SECONDS if _present(folders) else 2)
+            stop.wait(_POLL_SECONDS if present else 2)
 
 
 def _events(folders: Sequence[Path], library: Path, stop: threading.Event) -> Iterator[None]:
