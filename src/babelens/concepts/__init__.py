@@ -1,0 +1,1 @@
+"""The built-in vocabulary: language-neutral concepts, and their names."""

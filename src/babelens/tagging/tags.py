@@ -1,0 +1,24 @@
+"""What tagging returns."""
+
+from dataclasses import dataclass
+
+from babelens.store.items import Item
+
+
+@dataclass(frozen=True)
+class Tag:
+    label: str
+    confidence: float
+    """From 0 to 1."""
+    ancestors: tuple[str, ...] = ()
+    """The broader labels, the broadest first."""
+    concept: str | None = None
+    """Its id in the built-in vocabulary, which is the same in every language."""
+    untranslated: bool = False
+    """The vocabulary has no name for it in the language asked for, so `label` is in another."""
+
+
+@dataclass(frozen=True)
+class Tagged(Item):
+    tags: list[Tag]
+    """The surest first."""

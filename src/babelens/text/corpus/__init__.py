@@ -1,0 +1,14 @@
+"""Text that was written for fitting Babelens. All of it is model-written, and no native speaker has checked it."""
+
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+
+
+def lines(name: str) -> list[str]:
+    """`queries` (English), `vietnamese`, or `sentences/LANG`, which translate each other line by line."""
+    return (_FOLDER / f"{name}.txt").read_text("utf-8").splitlines()
+
+
+def parallel_sentences() -> dict[str, list[str]]:
+    return {file.stem: lines(f"sentences/{file.stem}") for file in sorted(_FOLDER.glob("sentences/*.txt"))}

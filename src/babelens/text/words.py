@@ -1,0 +1,17 @@
+"""Telling words from what lies between them, in any script."""
+
+import re
+import unicodedata
+
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words."""
+
+
+def has_letters(text: str) -> bool:
+    """Digits count, and so do vowel signs, which `str.isalnum` takes for punctuation."""
+    return any(unicodedata.category(character)[0] in "LMN" for character in text)
+
+
+def plain_words(text: str) -> list[str]:
+    """Runs of letters and digits: the words of a text in Latin script."""
+    return re.findall(r"[^\W_]+", text)
