@@ -1,0 +1,56 @@
+import shutil
+import subprocess
+
+import pictures
+import pytest
+from PIL import ImageFile
+
+from babelens.tagging.keywords import embedded, read_keywords
+from babelens.tagging.xmp import Xmp
+
+
+def packet(*words, name="dc:subject"):
+    xmp = Xmp()
+    xmp.extend(name, words)
+    return bytes(xmp)
+
+
+@pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "GIF", "DNG"])
+def test_embedded_keywords_are_read_without_pixels(tmp_path, format, monkeypatch):
+    path = tmp_path / f"a.{format.lower()}"
+    if format == "DNG":
+        pictures.write_dng(path, pictures.noise())
+    else:
+        path.write_bytes(pictures.encode(pictures.noise(), format))
+    tags = ["-XMP:Subject=犬", "-IPTC:Keywords=Köln", "-EXIF:DateTimeOriginal=2019:05:04 03:02:01"]
+    subprocess.run(["exiftool", "-m", *tags, path], check=True, capture_output=True)
+    monkeypatch.delattr(ImageFile.ImageFile, "load")
+    assert read_keywords(path) == ["犬", *["Köln"] * (format in ("JPEG", "PNG", "TIFF", "DNG"))]
+    assert embedded(path).values("exif:DateTimeOriginal") == ["2019-05-04T03:02:01"] * (format != "GIF")
+
+
+def test_sidecars_of_both_names_come_first(tmp_path):
+    pictures.noise().save(tmp_path / "a.jpg", xmp=packet("dog", "snow") + b"\0\0")
+    (tmp_path / "a.jpg.xmp").write_bytes(packet("dog"))
+    (tmp_path / "a.XMP").write_bytes(packet("Places|Oslo", name="lr:hierarchicalSubject"))
+    assert read_keywords(tmp_path / "a.jpg") == ["dog", "Oslo", "snow"]
+
+
+@pytest.mark.parametrize("head", [b"IIRO", b"\0\0\0\x18ftypcrx CMT2II*\0", b"FUJIFILM Exif\0\0II*\0"])
+def test_raw_containers(tmp_path, head):
+    directory = b"\x08\0\0\0\x01\0" + b"\x03\x90\x02\0\x14\0\0\0\x1a\0\0\0" + bytes(4)
+    (tmp_path / "a.raw").write_bytes(head + directory + b"2019:05:04 03:02:01\0" + packet("dog"))
+    assert read_keywords(tmp_path / "a.raw") == ["dog"]
+    assert embedded(tmp_path / "a.raw").values("exif:DateTimeOriginal") == ["2019-05-04T03:02:01"]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_bad_files_give_what_they_can(tmp_path, format):
+    path, data = tmp_path / "a.jpg", pictures.encode(pictures.noise(), format, xmp=b"<x:xmpmeta><")
+    assert read_keywords(path) == []
+    (tmp_path / "a.xmp").write_bytes(packet("dog"))
+    (tmp_path / "a.jpg.xmp").write_bytes(b"<")
+    for length in (0, 5, 30, 200, len(data)):
+        path.write_bytes(data[:length])
+        assert read_keywords(path) == ["dog"]

@@ -1,0 +1,178 @@
+import json
+import os
+import shutil
+import subprocess
+from datetime import datetime
+
+import pictures
+import pytest
+
+from babelens.errors import BadInput
+from babelens.tagging import sidecars, xmp
+from babelens.tagging.keywords import read_keywords
+from babelens.tagging.tags import Tag, Tagged
+
+needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
+DOG = Tag("chó", 0.9, ("động vật",))
+RDF = '<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#">{}</r:RDF>'
+EXISTING = f"""<?xpacket begin="" id="W5M0MpCehiHzreSzNTczkc9d"?><!-- mine -->
+<x:xmpmeta xmlns:x="adobe:ns:meta/">{RDF}</x:xmpmeta><?xpacket end="w"?>""".format(
+    """<r:Description r:about="" xmlns:xap="http://ns.adobe.com/xap/1.0/" xap:Rating="5"/>
+<r:Description r:about="" xmlns:core="http://purl.org/dc/elements/1.1/" xmlns:my="urn:my">
+<my:edit>a &amp; b</my:edit><!-- kept --><core:subject><r:Bag><r:li>Oma</r:li></r:Bag></core:subject>
+</r:Description>"""
+)
+
+
+def exiftool(*args):
+    return subprocess.run(["exiftool", *args], capture_output=True, check=True, encoding="utf-8").stdout
+
+
+def fields(file):
+    return json.loads(exiftool("-json", "-XMP:all", "-Warning", file))[0]
+
+
+def picture(path):
+    pictures.noise().save(path)
+    return path
+
+
+def photo(*paths, tags=(DOG,), offline=False):
+    return Tagged(str(paths[0]), paths, {}, None, offline, list(tags))
+
+
+def write(*photos, program="digikam"):
+    return list(sidecars.write_sidecars(photos, program))
+
+
+@pytest.fixture
+def image(tmp_path):
+    return picture(tmp_path / "IMG.jpg")
+
+
+@pytest.mark.parametrize(
+    ("program", "names"),
+    [
+        ("lightroom", ["IMG.xmp"] * 2),
+        *((p, ["IMG.jpg.xmp", "IMG.dng.xmp"]) for p in ("digikam", "darktable")),
+    ],
+)
+def test_a_pair_gets_the_expected_names_once(image, program, names):
+    raw = pictures.write_dng(image.with_suffix(".dng"), pictures.noise(), taken=datetime(2020, 1, 2, 3, 4, 5))
+    outcomes = write(photo(image, raw), program=program)
+    assert [(each.sidecar.name, each.status) for each in outcomes] == [(name, "written") for name in names]
+    assert "2020-01-02T03:04:05" in outcomes[1].sidecar.read_text("utf-8")
+    assert outcomes[0].ignored == (program == "lightroom")
+    state = {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in image.parent.iterdir()}
+    assert {each.status for each in write(photo(image, raw), program=program)} == {"unchanged"}
+    assert state == {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in image.parent.iterdir()}
+
+
+@needs_exiftool
+def test_awkward_labels_keep_their_levels(image):
+    tags = [DOG, Tag("AC/DC | <live>\0\ud800", 0.5, ("a\x0bb",)), Tag("\x01", 0.5)]
+    found = fields(write(photo(image, tags=tags))[0].sidecar)
+    assert found["Subject"] == read_keywords(image) == ["chó", "AC/DC | <live>"]
+    assert found["HierarchicalSubject"] == ["động vật|chó", "a b|AC/DC ¦ <live>"]
+    assert found["TagsList"] == ["động vật/chó", "a b/AC∕DC | <live>"]
+    assert "Warning" not in found
+
+
+@needs_exiftool
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+def test_a_new_sidecar_hides_nothing(tmp_path, suffix):
+    image = picture(tmp_path / f"IMG.{suffix}")
+    exiftool(
+        *[
+            "-EXIF:DateTimeOriginal=2019:05:04 03:02:01",
+            "-SubSecTimeOriginal=25",
+            "-OffsetTimeOriginal=+09:00",
+        ],
+        *["-XMP:Rating=4", "-XMP:Subject=Oma", "-XMP:HierarchicalSubject=Family|Oma", "-IPTC:Keywords=Köln"],
+        *["-XMP-crs:Exposure2012=1", image],
+    )
+    before = image.read_bytes()
+    found = fields(write(photo(image))[0].sidecar)
+    assert (found["DateTimeOriginal"], found["Rating"]) == ("2019:05:04 03:02:01.25+09:00", 4)
+    assert found["Subject"] == ["Oma", "Köln", "chó"]
+    assert found["TagsList"] == ["Family/Oma", "Köln", "động vật/chó"]
+    assert not {"Exposure2012", "Warning"} & found.keys()
+    assert image.read_bytes() == before
+
+
+@needs_exiftool
+def test_an_existing_sidecar_keeps_everything(image):
+    sidecar = image.with_suffix(".XMP")
+    sidecar.write_text(EXISTING, "utf-8")
+    sidecar.chmod(0o640)
+    mode = sidecar.stat().st_mode
+    assert write(photo(image), program="lightroom")[0].status == "written"
+    assert sorted(file.name for file in image.parent.iterdir()) == ["IMG.XMP", "IMG.jpg"]
+    for part in ["<!-- mine -->", "<!-- kept -->", "<my:edit>a &amp; b<", 'xap:Rating="5"', "<r:li>chó<"]:
+        assert part in sidecar.read_text("utf-8")
+    found = fields(sidecar)
+    assert (found["Subject"], found["TagsList"]) == (["Oma", "chó"], ["Oma", "động vật/chó"])
+    assert sidecar.stat().st_mode == mode
+
+
+def test_a_new_sidecar_takes_over_from_the_other_name(image):
+    image.with_suffix(".xmp").write_text(EXISTING, "utf-8")
+    written = xmp.Xmp.read(write(photo(image))[0].sidecar)
+    assert (written.values("xmp:Rating"), written.values("dc:subject")) == (["5"], ["Oma", "chó"])
+
+
+@pytest.mark.parametrize("form", ['dc:subject="Oma">', "><dc:subject>Oma</dc:subject>"])
+def test_a_lone_keyword_becomes_a_list(image, form):
+    node = f'<r:Description xmlns:dc="http://purl.org/dc/elements/1.1/" {form}</r:Description>'
+    image.with_suffix(".jpg.xmp").write_text(RDF.format(node), "utf-16")
+    assert xmp.Xmp.read(write(photo(image))[0].sidecar).values("dc:subject") == ["Oma", "chó"]
+
+
+def test_different_photos_never_share_a_sidecar(image):
+    picture(image.with_suffix(".png"))
+    (outcome,) = write(photo(image), program="lightroom")
+    assert outcome.status == "skipped" and "IMG.png" in outcome.reason
+    assert not outcome.sidecar.exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "<a", "<html/>", '<!DOCTYPE r [<!ENTITY a "aa">]>' + RDF.format("&a;"), RDF.format(" " * 5000)],
+    ids=["empty", "broken", "foreign", "entities", "large"],
+)
+def test_a_bad_sidecar_is_left_alone(image, text, monkeypatch):
+    monkeypatch.setattr(xmp, "MAX_BYTES", 4000)
+    image.with_suffix(".jpg.xmp").write_text(text)
+    bad, good = write(photo(image), photo(picture(image.with_name("next.jpg"))))
+    assert (bad.status, good.status, bad.sidecar.read_text()) == ("skipped", "written", text)
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_link_never_leads_to_the_image(image, link):
+    before = image.read_bytes()
+    link(image, image.with_suffix(".jpg.xmp"))
+    assert write(photo(image))[0].status == "skipped"
+    assert image.read_bytes() == before
+
+
+def test_what_cannot_be_written_is_reported(image, monkeypatch):
+    locked = picture(image.with_name("locked.jpg"))
+    locked.with_suffix(".jpg.xmp").write_text(EXISTING, "utf-8")
+    locked.with_suffix(".jpg.xmp").chmod(0o444)
+
+    def refuse(target):  # The superuser can write to any folder.
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(sidecars, "replacing", refuse)
+    gone = image.parent / "gone" / "a.jpg"
+    outcomes = write(
+        photo(image, offline=True), photo(gone), photo(locked), photo(image), photo(image, tags=())
+    )
+    reasons = ["offline", "missing", "the sidecar is read-only", "permission denied", None]
+    assert [each.reason for each in outcomes] == reasons
+    assert not gone.parent.exists() and not outcomes[-1].sidecar.exists()
+
+
+def test_an_unknown_program_is_refused():
+    with pytest.raises(BadInput, match="darktable"):
+        sidecars.write_sidecars([], "picasa")
