@@ -6,8 +6,11 @@ import os
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 from babelens.errors import BabelensError
+from babelens.indexing.entries import CatalogueReport, Entry
+from babelens.indexing.indexer import Stopped
 from babelens.indexing.refresh import IndexReport
 from babelens.library import Library
 from babelens.search.ranking import Hit
+from babelens.store.items import Item
 
-__all__ = ["BabelensError", "Hit", "IndexReport", "Library"]
+__all__ = ["BabelensError", "CatalogueReport", "Entry", "Hit", "IndexReport", "Item", "Library", "Stopped"]

@@ -4,16 +4,20 @@ import os
 import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from babelens.errors import BadInput, NotFound
+from babelens.errors import BadInput
+from babelens.images.thumbnails import thumbnail
 from babelens.indexing import roots
+from babelens.indexing.catalogue import Catalogue
 from babelens.indexing.choice import ModelChoice
-from babelens.indexing.indexer import Indexer
+from babelens.indexing.indexer import Indexer, Stopped
+from babelens.indexing.intake import Intake
 from babelens.indexing.refresh import IndexReport
 from babelens.indexing.watching import changes
 from babelens.machine import home
@@ -21,31 +25,39 @@ from babelens.search.query import Query
 from babelens.search.ranking import Hit
 from babelens.search.reading import ImageSource, Weighted, read_query
 from babelens.search.searcher import Searcher
-from babelens.store import files, folders, spaces
+from babelens.store import catalogue, folders, items, spaces
 from babelens.store.database import Database
 from babelens.store.filters import Filter, Filters
+from babelens.store.items import Item
 from babelens.store.paths import locate
 from babelens.store.spaces import Space
 from babelens.store.status import Status, count_images, read_status
+from babelens.vectors import Vectors
 from babelens.work import Progress, quiet
 
 PathLike = str | os.PathLike[str]
 
 
 class Library:
-    """A collection of images that can be searched. It is a folder, made on first use.
+    """A collection of images that can be searched. It is a folder, made on first use if `create`.
 
     `model` is a hub id or a folder. Without it, a library keeps to the model that filled it.
     Threads may share one object, and processes may share one library.
     """
 
     def __init__(
-        self, path: PathLike | None = None, model: PathLike | None = None, *, progress: Progress = quiet
+        self,
+        path: PathLike | None = None,
+        model: PathLike | None = None,
+        *,
+        progress: Progress = quiet,
+        create: bool = True,
     ) -> None:
         self.path = Path(home() / "library" if path is None else path).expanduser().resolve()
-        self._database, self._progress = Database(self.path), progress
+        self._database, self._progress = Database(self.path, create), progress
         self._models = ModelChoice(None if model is None else os.fspath(model), progress)
         self._indexer = Indexer(self._database, self._models, progress)
+        self.catalogue = Catalogue(Intake(self._database, self._models, progress))
         self._current: Searcher | None = None
 
     def __len__(self) -> int:
@@ -65,13 +77,19 @@ class Library:
         self._current = None
         self._database.close()
 
-    def index(self, *paths: PathLike, exclude: str | Sequence[str] | None = None) -> IndexReport:
+    def index(
+        self,
+        *paths: PathLike,
+        exclude: str | Sequence[str] | None = None,
+        stop: threading.Event | None = None,
+    ) -> IndexReport:
         """Add or refresh folders; with none named, refresh all. Other folders stay as they are.
 
-        `exclude` replaces the patterns that are remembered for the named folders.
+        `exclude` replaces the patterns that are remembered for the named folders. A file is loaded as a
+        catalogue table. Setting `stop` ends the run with `Stopped`.
         """
         patterns = [exclude] if isinstance(exclude, str) else exclude
-        report = self._indexer.run([locate(path) for path in paths], patterns)
+        report = self._indexer.until(stop).run([locate(path) for path in paths], patterns)
         if report.embedded and not report.unconverted:
             self._searcher().prepare()
         return report
@@ -84,8 +102,9 @@ class Library:
     ) -> Iterator[IndexReport]:
         """`index` now, and again whenever the folders change, until `stop` is set."""
         watched = [locate(path) for path in paths] or self._indexer.roots()
-        for _ in changes(watched, self.path, stop or threading.Event()):
-            yield self.index(*paths, exclude=exclude)
+        with suppress(Stopped):
+            for _ in changes(watched, self.path, stop or threading.Event()):
+                yield self.index(*paths, exclude=exclude, stop=stop)
 
     def search(
         self,
@@ -97,13 +116,16 @@ class Library:
         without: Weighted[str] = None,
         lang: str | None = None,
         limit: int = 20,
+        offset: int = 0,
         cutoff: bool = True,
+        fold: bool = False,
         **filters: Unpack[Filters],
     ) -> list[Hit]:
         """The best matches, best first. With `cutoff`, only the relevant ones.
 
         Any of `query` (texts), `image` (files or their bytes), `vector` and `like` (ids of hits) combine.
         Each may be one term, a list, or a mapping to weights. `without` names what pictures should not show.
+        `fold` lists near-copies on the best of them, in place of hits of their own.
         """
         chosen, searcher = Filter.of(**filters), self._searcher()
         parsed = read_query(
@@ -116,7 +138,7 @@ class Library:
             lambda id: searcher.item_vector(id, chosen),
             lang,
         )
-        return searcher.search([parsed], chosen, limit, cutoff)[0]
+        return searcher.search([parsed], chosen, limit, cutoff, offset, fold)[0]
 
     def search_many(
         self,
@@ -137,6 +159,42 @@ class Library:
         parsed = [Query(terms[row : row + 1], np.empty(0), calibrated) for row in range(len(texts))]
         return searcher.search(parsed, chosen, limit, cutoff)
 
+    def item(self, id: str, **filters: Unpack[Filters]) -> Item:
+        with self._database.reading() as db:
+            return items.read_item(db, id, Filter.of(**filters))
+
+    def browse(self, limit: int = 20, offset: int = 0, **filters: Unpack[Filters]) -> list[Item]:
+        """Items without a query, the newest first."""
+        with self._database.reading() as db:
+            return items.newest_items(db, Filter.of(**filters), limit, offset)
+
+    def count(self, **filters: Unpack[Filters]) -> int:
+        """Items, where `len` counts their files."""
+        with self._database.reading() as db:
+            return items.count_items(db, Filter.of(**filters))
+
+    def thumbnail(self, id: str, side: int = 256, **filters: Unpack[Filters]) -> bytes:
+        """A JPEG without metadata, of the item's first file that can be read."""
+        with self._database.reading() as db:
+            paths = items.read_item(db, id, Filter.of(**filters)).paths
+            return thumbnail((catalogue.source_of(db, path) for path in paths), side)
+
+    def embed(
+        self,
+        texts: str | Iterable[str] | None = None,
+        *,
+        images: ImageSource | Iterable[ImageSource] | None = None,
+        lang: str | None = None,
+    ) -> Vectors:
+        """A unit vector in the model's space for each text, or for each image."""
+        return self._searcher().embed(texts, images, lang)
+
+    def warm(self) -> None:
+        """Load the model and the index now, so that the first search need not."""
+        searcher = self._searcher()
+        searcher.model.image_encoder()
+        self.search("a photo", limit=1)
+
     def status(self) -> Status:
         with self._database.reading() as db:
             return read_status(db, self.path)
@@ -150,10 +208,7 @@ class Library:
         """Erase all that is stored about a folder, but none of its files. Returns how many images it had."""
         with self._database.exclusive(progress=self._progress):
             with self._database.writing() as db:
-                if not (places := folders.places_in(db, roots.as_stored(db, folder))):
-                    raise NotFound(f"{folder} is not in the library. `babelens status` lists what is.")
-                count = sum(folders.erase(db, place) for place in places)
-                files.pair_raw_files(db)
+                count = roots.forget(db, roots.as_stored(db, folder))
             self._scrub()
         return count
 

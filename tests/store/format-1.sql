@@ -1,4 +1,13 @@
 BEGIN TRANSACTION;
+CREATE TABLE attribute_values (
+    name   TEXT NOT NULL,
+    term   TEXT NOT NULL,
+    number DOUBLE PRECISION NOT NULL,
+    item   TEXT NOT NULL,
+    PRIMARY KEY (name, term, number, item)
+) WITHOUT ROWID;
+INSERT INTO "attribute_values" VALUES('colour','=blue',0.0,'007');
+INSERT INTO "attribute_values" VALUES('price','number',9.5,'007');
 CREATE TABLE contents (
     id     INTEGER PRIMARY KEY AUTOINCREMENT,
     key    TEXT NOT NULL UNIQUE,
@@ -9,6 +18,7 @@ CREATE TABLE contents (
 INSERT INTO "contents" VALUES(1,'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa','2021-06-15T00:00:00',64,48);
 INSERT INTO "contents" VALUES(2,'bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb','2021-06-15T00:00:00',64,48);
 INSERT INTO "contents" VALUES(3,'cccccccccccccccccccccccccccccccc','2021-06-15T00:00:00',64,48);
+INSERT INTO "contents" VALUES(4,'dddddddddddddddddddddddddddddddd',NULL,NULL,NULL);
 CREATE TABLE departed (
     root    BIGINT NOT NULL REFERENCES roots,
     path    BLOB NOT NULL,
@@ -27,13 +37,15 @@ CREATE TABLE images (
     offline  INTEGER NOT NULL DEFAULT 0,
     UNIQUE (root, path)
 );
-INSERT INTO "images" VALUES(1,'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa',1,1,X'782E6A7067','jpeg',1,0);
-INSERT INTO "images" VALUES(2,'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa',2,1,X'782E646E67','raw',1,0);
-INSERT INTO "images" VALUES(3,'cccccccccccccccccccccccccccccccc',3,1,X'747269702F636166E92E706E67','png',1,0);
+INSERT INTO "images" VALUES(1,'photo:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa',1,1,X'782E6A7067','jpeg',1,0);
+INSERT INTO "images" VALUES(2,'photo:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa',2,1,X'782E646E67','raw',1,0);
+INSERT INTO "images" VALUES(3,'photo:cccccccccccccccccccccccccccccccc',3,1,X'747269702F636166E92E706E67','png',1,0);
+INSERT INTO "images" VALUES(5,'007',4,NULL,X'75706C6F61643A64','png',NULL,0);
 CREATE TABLE items (
     id         TEXT PRIMARY KEY,
     attributes TEXT NOT NULL  -- JSON
 );
+INSERT INTO "items" VALUES('007','{"colour": ["Blue"], "price": 9.5}');
 CREATE TABLE meta (
     name  TEXT PRIMARY KEY,
     value BIGINT NOT NULL
@@ -72,6 +84,11 @@ CREATE TABLE spaces (
     state      TEXT NOT NULL
 );
 INSERT INTO "spaces" VALUES(1,'sample','sample',64,'active');
+CREATE TABLE uploads (
+    path BLOB PRIMARY KEY,
+    data BLOB NOT NULL
+);
+INSERT INTO "uploads" VALUES(X'75706C6F61643A64',X'6279746573');
 CREATE TABLE vectors (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
     content BIGINT NOT NULL REFERENCES contents,
@@ -83,13 +100,15 @@ CREATE TABLE vectors (
 INSERT INTO "vectors" VALUES(1,1,1,'',X'3F7DB63A7F7F7F7F7E7E7D7D7C7C7B7A79787776757372716F6E6C6A69676563615F5D5B595654524F4D4A484543403D3A3835322F2C292623201D1A1714110E0B080502');
 INSERT INTO "vectors" VALUES(2,2,1,'',X'3F7DB63A7F7E7D7B7875716C67615B544D453D352C231A1108FEF5ECE3DAD1C8C0B8B1AAA39D97928E8A878483818181828486898D91969BA1A7AEB6BDC6CED7E0E9F2FB');
 INSERT INTO "vectors" VALUES(3,3,1,'',X'3F7DB63A8183878D949DA7B3C0CEDDECFB0B1A293845525D676F767B7E7F7E7C7771695F54483A2C1D0EFEEFE0D1C3B6AA9F968E8884818183868B929BA5B1BDCBDAE9F8');
+CREATE INDEX contents_by_time ON contents (taken);
+CREATE INDEX attribute_values_by_item ON attribute_values (item, name, term, number);
 CREATE INDEX images_by_item ON images (item);
 CREATE INDEX images_by_content ON images (content);
 CREATE INDEX images_offline ON images (root, path) WHERE offline = 1;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('spaces',1);
 INSERT INTO "sqlite_sequence" VALUES('roots',1);
-INSERT INTO "sqlite_sequence" VALUES('contents',3);
+INSERT INTO "sqlite_sequence" VALUES('contents',4);
 INSERT INTO "sqlite_sequence" VALUES('vectors',3);
-INSERT INTO "sqlite_sequence" VALUES('images',4);
+INSERT INTO "sqlite_sequence" VALUES('images',5);
 COMMIT;

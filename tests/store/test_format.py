@@ -12,7 +12,7 @@ import pytest
 from babelens import Library
 from babelens.errors import LibraryError
 from babelens.models.model import Model
-from babelens.store import codec, files, folders, spaces
+from babelens.store import catalogue, codec, files, folders, spaces
 from babelens.store.database import FORMAT, Database, set_counter
 from babelens.vectors import unit
 
@@ -34,6 +34,10 @@ def write_sample():
             files.pair_raw_files(db)
             files.set_skipped(db, root, {b"bad.jpg": "empty file"})
             folders.set_notes(db, root.root, "exclude", [("", "*.gif")])
+            catalogue.set_attributes(db, "007", '{"colour": ["Blue"], "price": 9.5}')
+            spaces.add_contents(db, [spaces.Content("d" * 32)])
+            catalogue.set_pictures(db, "007", [catalogue.Picture(b"upload:d", "d" * 32, "png", None)])
+            catalogue.keep_upload(db, b"upload:d", b"bytes")
             set_counter(db, "epoch", 1)
         with database.reading() as db:
             Path(__file__).with_name(f"format-{FORMAT}.sql").write_text(
@@ -60,6 +64,7 @@ def test_a_stored_library_keeps_opening(sample, library, tiny_model, photos, tmp
         assert (pair.score, other.score) == pytest.approx((1, 0), abs=0.01)
         assert bytes(other.path) == b"/photos/trip/caf\xe9.png"
         assert opened.status().folders[0].exclude == ["*.gif"]
+        assert opened.count(where=["colour=blue", "price<10"]) == 1
         assert opened.index(photos).added == 5
     assert columns(old) == columns(library.path), (
         "The schema has changed, and old libraries are not upgraded."

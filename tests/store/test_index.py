@@ -28,7 +28,9 @@ def assert_like_a_plain_scan(library, numbers, **filters):
         hits = library.search(vector=query, cutoff=False, **filters)
         expected = np.sort(VECTORS[list(numbers)] @ query)[::-1][:20]
         assert [hit.score for hit in hits] == pytest.approx(expected, abs=0.004)
-        assert [VECTORS[int(hit.id)] @ query for hit in hits] == pytest.approx(expected, abs=0.004)
+        assert [VECTORS[int(hit.id.removeprefix("photo:"))] @ query for hit in hits] == pytest.approx(
+            expected, abs=0.004
+        )
 
 
 def snapshots(library):
@@ -84,7 +86,7 @@ def test_filters_apply_before_ranking(filled):
 
 def test_deleted_pictures_do_not_crowd_out_the_rest(filled):
     with filled._database.writing() as db:
-        db.execute("DELETE FROM images WHERE CAST(item AS INTEGER) % 50")
+        db.execute("DELETE FROM images WHERE CAST(substr(item, 7) AS INTEGER) % 50")
     assert_like_a_plain_scan(filled, range(0, 1200, 50))
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from babelens.cli import evaluating, indexing, searching, upkeep
+from babelens.cli import catalogue, evaluating, indexing, searching, upkeep
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
 
@@ -26,6 +26,7 @@ for command in (
     upkeep.backup,
 ):
     app.command()(command)
+app.add_typer(catalogue.app, name="catalogue")
 
 
 def _show_version(asked: bool) -> None:

@@ -26,9 +26,16 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, Option("--until", help="Only photos taken up to the end of this date.")]
 Types = Annotated[list[str] | None, Option("--type", help="Only these file types, such as jpeg,raw.")]
+Where = Annotated[
+    list[str] | None, Option("--where", help='Only items such as colour=Blue or "price<50". May be repeated.')
+]
 
 
 @contextmanager
-def opened(path: Path | None, model: str | None = None) -> Iterator[Library]:
-    with showing_progress() as progress, Library(path, model, progress=progress) as library:
+def opened(path: Path | None, model: str | None = None, *, create: bool = True) -> Iterator[Library]:
+    """Without `create`, a path that holds no library is a mistake. The default one is always there."""
+    with (
+        showing_progress() as progress,
+        Library(path, model, progress=progress, create=create or path is None) as library,
+    ):
         yield library

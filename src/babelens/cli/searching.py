@@ -10,7 +10,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from babelens.cli.indexing import changed, summary, warn
-from babelens.cli.options import AsJson, InFolder, Lang, LibraryPath, ModelName, Since, Types, Until, opened
+from babelens.cli.options import (
+    AsJson,
+    InFolder,
+    Lang,
+    LibraryPath,
+    ModelName,
+    Since,
+    Types,
+    Until,
+    Where,
+    opened,
+)
 from babelens.cli.output import as_utf8, plain, printable, show, show_bytes, show_json, tell
 from babelens.demo import QUERIES, sample_folder
 from babelens.errors import BadInput
@@ -36,6 +47,8 @@ def search(
     since: Since = None,
     until: Until = None,
     types: Types = None,
+    where: Where = None,
+    fold: Annotated[bool, Option("--fold", help="Show near-copies of a picture as one hit.")] = False,
     model: ModelName = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
@@ -53,11 +66,11 @@ def search(
     if not (query or image or like or also):
         raise BadInput('Nothing to search for. Give a query, as in `babelens search "a dog in the snow"`.')
     # Indexing may take long, so a mistake in these is reported before it.
-    Filter.of(since=since, until=until, types=types)
+    Filter.of(since=since, until=until, types=types, where=where)
     lang = language_tag(lang) if lang is not None else None
     texts = [*([query] if query else []), *(also or ())]
     weighted = bool(image or like or also or without)  # On its own, "2^10" is meant as it stands.
-    with opened(library, model) as source:
+    with opened(library, model, create=folder is not None) as source:
         if folder:
             _index_quietly(source, folder)
         if not len(source):  # Not worth fetching a model for.
@@ -75,6 +88,8 @@ def search(
             since=since,
             until=until,
             types=types,
+            where=where,
+            fold=fold,
         )
         if not hits:
             tell(_why_nothing(everything))
@@ -142,7 +157,9 @@ def _show_hit(hit: Hit, as_json: bool, null: bool) -> None:
         show_bytes(os.fsencode(path) + b"\n")
     else:
         notes = [f"{hit.taken:%Y-%m-%d}"] if hit.taken else []
-        notes += ["offline"] * hit.offline
+        notes += [f"id {hit.id}"] * hit.in_catalogue + ["offline"] * hit.offline
         show(f"{hit.relevance:4.0%}  {hit.path}" + (f"  ({', '.join(notes)})" if notes else ""))
         for path in hit.paths[1:]:
             show(f"   =  {path}")
+        for copy in hit.copies:
+            show(f"   ~  {copy.path}")

@@ -11,7 +11,7 @@ from babelens.cli.output import counted, show, show_json, tally
 
 def status(library: LibraryPath = None, as_json: AsJson = False) -> None:
     """Show what is indexed, skipped and installed."""
-    with opened(library) as source:
+    with opened(library, create=False) as source:
         found = source.status()
     if as_json:
         show_json(found)
@@ -22,6 +22,8 @@ def status(library: LibraryPath = None, as_json: AsJson = False) -> None:
         + (f", changing to {found.next_model}" if found.next_model else "")
     )
     show(f"Holds    {counted(found.images, 'image')}, {counted(found.vectors, 'vector')}")
+    if found.items:
+        show(f"Items    {found.items:,} in the catalogue")
     show(f"Extras   {', '.join(found.extras) or 'none'}")
     for folder in found.folders:
         show()
@@ -49,21 +51,21 @@ def relocate(
     as_json: AsJson = False,
 ) -> None:
     """Follow a folder to a new path, without embedding anything."""
-    with opened(library) as source:
+    with opened(library, create=False) as source:
         count = source.relocate(old, new)
     _done(as_json, {"relocated": count}, f"Relocated {counted(count, 'folder')}.")
 
 
 def forget(folder: Path, library: LibraryPath = None, as_json: AsJson = False) -> None:
     """Erase all that the library holds about a folder. Its files are not touched."""
-    with opened(library) as source:
+    with opened(library, create=False) as source:
         count = source.forget(folder)
     _done(as_json, {"forgotten": count}, f"Forgot {counted(count, 'image')}.")
 
 
 def prune(library: LibraryPath = None, as_json: AsJson = False) -> None:
     """Delete the vectors of deleted files and of former models."""
-    with opened(library) as source:
+    with opened(library, create=False) as source:
         count = source.prune()
     _done(as_json, {"pruned": count}, f"Deleted {counted(count, 'vector')}.")
 
@@ -74,7 +76,7 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Copy the library, even while it is in use."""
-    with opened(library) as source:
+    with opened(library, create=False) as source:
         source.backup(target)
     _done(as_json, {"backup": target}, f"Copied the library to {target}.")
 

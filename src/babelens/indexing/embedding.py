@@ -11,7 +11,7 @@ import numpy as np
 from babelens.errors import BadImage
 from babelens.images.content import content_key
 from babelens.models.model import Embedded, Model
-from babelens.store import spaces
+from babelens.store import catalogue, spaces
 from babelens.store.database import Connection, Database
 from babelens.store.spaces import Content, Space
 from babelens.work import Progress, batched, in_parallel
@@ -128,11 +128,12 @@ def fill(database: Database, model: Model, space: Space, progress: Progress) -> 
         lacking = spaces.lacking(db, space)
     if not lacking:
         return 0, 0
-    embedding = Embedding(database, model, space, _same, lambda db, done: None, progress, "Changing model")
-    embedding.run([source for sources in lacking.values() for source in sources])
+
+    def source(path: Path) -> Path | bytes:
+        with database.reading() as db:
+            return catalogue.source_of(db, path)
+
+    embedding = Embedding(database, model, space, source, lambda db, done: None, progress, "Changing model")
+    embedding.run([path for paths in lacking.values() for path in paths])
     with database.reading() as db:
         return embedding.embedded, len(spaces.lacking(db, space))
-
-
-def _same(source: Path | bytes) -> Path | bytes:
-    return source

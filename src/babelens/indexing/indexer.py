@@ -1,21 +1,30 @@
 """A whole indexing run: the folders first, then whatever a change of model still needs."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from babelens.errors import BadInput, ModelError, NotFound
+from babelens.errors import BabelensError, BadInput, ModelError, NotFound
+from babelens.images.formats import type_of
 from babelens.indexing import roots
+from babelens.indexing.catalogue import Catalogue
 from babelens.indexing.choice import ModelChoice
 from babelens.indexing.embedding import fill
+from babelens.indexing.intake import Intake
 from babelens.indexing.refresh import IndexReport, refresh
 from babelens.models.model import Model
-from babelens.store import spaces
+from babelens.store import catalogue, spaces
 from babelens.store.database import Database, counter, set_counter
 from babelens.store.folders import Place
 from babelens.store.spaces import Space
+from babelens.store.status import Skipped
 from babelens.work import Progress
+
+
+class Stopped(BabelensError):
+    """A run that was asked to stop. What it had done is saved."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,34 @@ class Indexer:
     models: ModelChoice
     progress: Progress
 
+    def until(self, stop: threading.Event | None) -> "Indexer":
+        """This indexer, but raising `Stopped` at its first step after `stop` is set."""
+
+        def progress(stage: str, done: int, total: int | None) -> None:
+            if stop and stop.is_set():
+                raise Stopped("Indexing was stopped. The next run carries on from here.")
+            self.progress(stage, done, total)
+
+        return replace(self, progress=progress)
+
+    def load(self, table: Path, report: IndexReport) -> None:
+        """Load a catalogue table, and count its items in `report`."""
+        loaded = Catalogue(Intake(self.database, self.models, self.progress)).load(table)
+        report.added += loaded.added
+        report.updated += loaded.updated
+        report.unchanged += loaded.unchanged
+        report.embedded += loaded.embedded
+        report.skipped += [Skipped(table, f"{item}: {reason}") for item, reason in loaded.skipped]
+
     def run(self, named: Sequence[Path], exclude: Sequence[str] | None) -> IndexReport:
+        tables = [path for path in named if path.is_file() and not type_of(path.name)]
+        folders = [path for path in named if path not in tables]
+        report = self._run_folders(folders, exclude) if folders or not tables else IndexReport()
+        for table in tables:
+            self.load(table, report)
+        return report
+
+    def _run_folders(self, named: Sequence[Path], exclude: Sequence[str] | None) -> IndexReport:
         if exclude is not None and not named:
             raise BadInput("Patterns are remembered per folder. Name the folder that they are for.")
         report = IndexReport()
@@ -40,7 +76,7 @@ class Indexer:
 
     def roots(self) -> list[Path]:
         with self.database.reading() as db:
-            if found := roots.on_disk(db):
+            if (found := roots.on_disk(db)) or catalogue.count(db):
                 return found
         raise NotFound("The library has no folders yet. Name one, as in `babelens index ~/Pictures`.")
 
@@ -54,7 +90,7 @@ class Indexer:
             return model, current
         model.image_encoder()  # A model that cannot run must not become the library's.
         with self.database.writing() as db:
-            set_counter(db, "converting", current is not None)
+            set_counter(db, "converting", spaces.space_in(db, "active") is not None)
             return model, spaces.begin_space(db, identity.space, model.name, identity.dimensions)
 
     def _refresh(self, model: Model, space: Space, chosen: Sequence[Path], report: IndexReport) -> None:

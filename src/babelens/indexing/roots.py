@@ -7,7 +7,7 @@ from pathlib import Path
 
 from babelens.errors import BadInput, NotFound
 from babelens.images.listing import Exclusions, passed_over
-from babelens.store import files, folders
+from babelens.store import catalogue, files, folders
 from babelens.store.database import Connection
 from babelens.store.folders import Place
 from babelens.store.paths import absolute, below, locate
@@ -37,7 +37,8 @@ def claim(db: Connection, folder: Path, exclude: Sequence[str] | None = None) ->
 def relocate(db: Connection, old: Path, new: Path) -> int:
     """Point every root at or under `old` to the same place under `new`. Returns how many there were."""
     moving = folders.roots_inside(db, old)
-    if not moving:
+    in_catalogue = catalogue.relocate(db, old, new)
+    if not moving and not in_catalogue:
         raise NotFound(f"{old} is no indexed folder, and holds none. `babelens status` lists them.")
     for root, relative in moving:
         target, known = new / relative, files.stamps(db, root)
@@ -53,7 +54,17 @@ def relocate(db: Connection, old: Path, new: Path) -> int:
             folders.move_root(db, root, target)
             files.set_offline(db, root, [])
             _absorb(db, Place(root.root, target))
-    return len(moving)
+    return len(moving) or 1
+
+
+def forget(db: Connection, folder: Path) -> int:
+    """Erase a folder's photos and its images in the catalogue. Returns how many there were."""
+    places, count = folders.places_in(db, folder), catalogue.erase(db, folder)
+    if not places and not count:
+        raise NotFound(f"{folder} is not in the library. `babelens status` lists what is.")
+    count += sum(folders.erase(db, place) for place in places)
+    files.pair_raw_files(db)
+    return count
 
 
 def on_disk(db: Connection) -> list[Path]:
@@ -65,7 +76,7 @@ def on_disk(db: Connection) -> list[Path]:
 def as_stored(db: Connection, folder: str | os.PathLike[str]) -> Path:
     """A folder under its name in the record, even if a link to its new place now has that name."""
     typed = Path(folder).expanduser().absolute()
-    return typed if folders.roots_inside(db, typed) else locate(folder)
+    return typed if folders.roots_inside(db, typed) or catalogue.files_in(db, typed) else locate(folder)
 
 
 def exclusions(db: Connection, place: Place) -> Exclusions:

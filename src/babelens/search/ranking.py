@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from babelens.search import folding
 from babelens.search.query import Query
 from babelens.store import codec
 from babelens.store.database import Connection
@@ -19,6 +20,8 @@ RELEVANT = 0.5
 
 _MARGIN = 32
 """Extra candidates, since the scan's order is slightly off."""
+_FOLDING_MARGIN = 256
+"""Copies rank close together, and those within this many places of a page are listed."""
 _SCORES_AT_ONCE = 20_000_000
 
 
@@ -28,6 +31,8 @@ class Hit(Item):
     """What hits are ordered by. For an image or a vector, the plain cosine."""
     relevance: float
     """From 0 to 1, and comparable across queries, languages and libraries."""
+    copies: tuple[Item, ...] = ()
+    """The near-copies that were folded into it."""
 
 
 @dataclass(frozen=True)
@@ -40,39 +45,59 @@ class Ranking:
     allowed: Array | None
     """The positions in `view` that pass the filter, or None for all."""
 
-    def hits(self, queries: Sequence[Query], limit: int, cutoff: bool) -> Iterator[list[Hit]]:
+    def hits(
+        self, queries: Sequence[Query], limit: int, cutoff: bool, offset: int = 0, fold: bool = False
+    ) -> Iterator[list[Hit]]:
         for batch in batched(queries, max(1, _SCORES_AT_ONCE // len(self.view))):
             cosines = self.view.cosines(np.concatenate([query.vectors for query in batch]))
             ends = np.cumsum([len(query.vectors) for query in batch])
             for query, its_cosines in zip(batch, np.split(cosines, ends[:-1]), strict=True):
-                yield self._best(query, query.scores(its_cosines, self.view.hubness), limit, cutoff)
+                yield self._best(
+                    query, query.scores(its_cosines, self.view.hubness), limit, cutoff, offset, fold
+                )
 
-    def _best(self, query: Query, estimates: Scores, limit: int, cutoff: bool) -> list[Hit]:
+    def _best(
+        self, query: Query, estimates: Scores, limit: int, cutoff: bool, offset: int, fold: bool
+    ) -> list[Hit]:
         if self.allowed is not None:
             estimates = estimates[self.allowed]
         # Rows may be of deleted pictures, or share an item, so look further until there are enough items.
-        count = limit + _MARGIN
+        end = offset + limit
+        count = end + (_FOLDING_MARGIN if fold else _MARGIN)
+        asked = query.vectors @ codec.rotation(query.vectors.shape[1])
         while True:
             top = best(estimates, count)
             rows = self.view.rows(top if self.allowed is None else self.allowed[top])
-            cosines = query.vectors @ codec.rotation(query.vectors.shape[1]) @ codec.rotated(rows).T
+            vectors = codec.rotated(rows)
+            # Unlike a matrix product, this rounds a row the same however many there are, so pages agree.
+            cosines = np.einsum("qd,rd->qr", asked, vectors)
             scores = query.scores(cosines.clip(-1, 1), rows["hubness"])
             relevance = query.relevance(scores)
             order = np.lexsort((rows["content"], -scores))
             order = order[relevance[order] >= RELEVANT] if cutoff and query.calibrated else order
+            complete = len(order) < count
+            if not complete:  # A row that was left out could outscore those this near the last estimate.
+                order = order[scores[order] > estimates[top[-1]] + np.abs(scores - estimates[top]).max()]
             owners = items_showing(self.db, rows["content"][order].tolist(), self.chosen)
             found: dict[str, int] = {}
             for row in order.tolist():
                 for item in owners.get(rows["content"][row], ()):
                     found.setdefault(item, row)
-            if len(found) >= limit or len(order) < count:
+            if fold:
+                groups = folding.fold(list(found), vectors[list(found.values())], end)
+            else:
+                groups = [[item] for item in found]
+            if len(groups) >= end or complete:
                 break
             count *= 4
-        ids = list(found)[:limit]
-        items = read_items(self.db, ids, self.chosen)
+        page = groups[offset:end]
+        items = read_items(self.db, [item for group in page for item in group], self.chosen)
         return [
             Hit(
-                **vars(items[item]), score=float(scores[found[item]]), relevance=float(relevance[found[item]])
+                **vars(items[item]),
+                score=float(scores[found[item]]),
+                relevance=float(relevance[found[item]]),
+                copies=tuple(items[copy] for copy in copies),
             )
-            for item in ids
+            for item, *copies in page
         ]

@@ -35,8 +35,8 @@ def read_query(
     item_vector: Callable[[str], Vectors],
     lang: str | None,
 ) -> Query:
-    words = _weighted(texts) + [(text, -abs(weight)) for text, weight in _weighted(without)]
-    pictures, examples = _weighted(images), _weighted(items)
+    words = weighted(texts) + [(text, -abs(weight)) for text, weight in weighted(without)]
+    pictures, examples = weighted(images), weighted(items)
     weights = [weight for _, weight in words + pictures + examples] + [1.0] * (vector is not None)
     if len(weights) > MAX_TERMS:
         raise TooLarge(f"The query has {len(weights)} terms, and the limit is {MAX_TERMS}.")
@@ -55,7 +55,7 @@ def image_source(image: ImageSource) -> Path | bytes:
     return image if isinstance(image, bytes) else Path(image).expanduser()
 
 
-def _weighted(given: Any) -> list[tuple[Any, float]]:
+def weighted(given: Any) -> list[tuple[Any, float]]:
     if given is None:
         return []
     if not isinstance(given, Mapping):

@@ -9,11 +9,12 @@ from babelens.errors import BadInput, NotFound
 from babelens.models.model import Model
 from babelens.search.query import Query
 from babelens.search.ranking import Hit, Ranking
+from babelens.search.reading import ImageSource, Weighted, image_source, weighted
 from babelens.store import codec
 from babelens.store.database import Database, counter
 from babelens.store.filters import Filter
 from babelens.store.index import Correction, Index
-from babelens.store.items import contents_of, contents_passing
+from babelens.store.items import check_page, contents_of, contents_passing
 from babelens.store.spaces import Space, read_vectors
 from babelens.vectors import Array, Vectors, unit
 
@@ -26,11 +27,22 @@ class Searcher:
         self._index = Index(database.folder, space, Correction(model.correction, model.hubness))
         self._passing: dict[tuple[int, Filter], Array] = {}
 
-    def search(self, queries: Sequence[Query], chosen: Filter, limit: int, cutoff: bool) -> list[list[Hit]]:
-        if limit < 1:
-            raise BadInput(f"The limit is {limit}. Ask for at least one hit.")
+    def search(
+        self,
+        queries: Sequence[Query],
+        chosen: Filter,
+        limit: int,
+        cutoff: bool,
+        offset: int = 0,
+        fold: bool = False,
+    ) -> list[list[Hit]]:
+        check_page(limit, offset)
         with self.ranking(chosen) as ranking:
-            return list(ranking.hits(queries, limit, cutoff)) if len(ranking.view) else [[] for _ in queries]
+            return (
+                list(ranking.hits(queries, limit, cutoff, offset, fold))
+                if len(ranking.view)
+                else [[] for _ in queries]
+            )
 
     def item_vector(self, item: str, chosen: Filter) -> Vectors:
         with self.database.reading() as db:
@@ -38,6 +50,14 @@ class Searcher:
         if not len(rows):
             raise NotFound(f"The library has no item {item!r}.")
         return unit(codec.decode(rows).mean(0))
+
+    def embed(self, texts: Weighted[str], images: Weighted[ImageSource], lang: str | None) -> Vectors:
+        words, pictures = ([term for term, _ in weighted(given)] for given in (texts, images))
+        if bool(words) == bool(pictures):
+            raise BadInput("Give either texts or images to embed.")
+        if words:
+            return unit(self.model.text_terms(words, lang).vectors)
+        return np.stack([self.model.embed_image(image_source(image)) for image in pictures])
 
     def prepare(self) -> None:
         """Bring the index up to date, so that the next search need not."""

@@ -3,7 +3,7 @@
 import secrets
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ Connection = sqlite3.Connection
 
 
 class Database:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, create: bool = True) -> None:
         self.folder = folder
         self._idle: list[Connection] = []
         if kind := network_file_system(folder):
@@ -29,6 +29,10 @@ class Database:
             )
         with self._explained():
             if not (folder / _FILE).exists():
+                if not create:
+                    raise LibraryError(
+                        f"{folder} holds no library. Check the path, or index a folder into it."
+                    )
                 self._create()
         with self.reading() as db:
             if (found := counter(db, "format")) != FORMAT:
@@ -55,13 +59,16 @@ class Database:
 
         lock = FileLock(self.folder / f"{job}.lock")
         with self._explained():
-            try:
+            with suppress(Timeout):
                 lock.acquire(blocking=False)
-            except Timeout:
+            waited = not lock.is_locked
+            while not lock.is_locked:  # In short waits, since `progress` is where a run can be stopped.
                 progress("Waiting for another run on this library", 0, 1)
-                lock.acquire()
-                progress("Waiting for another run on this library", 1, 1)
+                with suppress(Timeout):
+                    lock.acquire(timeout=0.5)
         try:
+            if waited:
+                progress("Waiting for another run on this library", 1, 1)
             yield
         finally:
             lock.release()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from babelens.images.formats import type_of
 from babelens.store.database import Connection, counter, rows_for, set_counter
 from babelens.store.folders import Place
+from babelens.store.paths import PHOTO
 
 
 class File(NamedTuple):
@@ -30,8 +31,8 @@ def put(db: Connection, root: int, files: Sequence[File]) -> None:
     remove(db, root, [file.path for file in files])
     db.executemany(
         """INSERT INTO images (item, content, root, path, type, stamp)
-           SELECT key, id, ?, ?, ?, ? FROM contents WHERE key = ?""",
-        [(root, path, type_of(os.fsdecode(path)), stamp, key) for path, stamp, key in files],
+           SELECT ?, id, ?, ?, ?, ? FROM contents WHERE key = ?""",
+        [(PHOTO + key, root, path, type_of(os.fsdecode(path)), stamp, key) for path, stamp, key in files],
     )
 
 
@@ -81,9 +82,9 @@ def pair_raw_files(db: Connection) -> None:
     db.executemany(
         "UPDATE images SET item = ? WHERE id = ?",
         [
-            (partners.get(key, key), number)
+            (PHOTO + partners.get(key, key), number)
             for _, _, key, _, item, number in raws
-            if item != partners.get(key, key)
+            if item != PHOTO + partners.get(key, key)
         ],
     )
     set_counter(db, "unpaired", 0)

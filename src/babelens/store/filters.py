@@ -10,9 +10,10 @@ from typing import Self, TypedDict, Unpack
 
 from babelens.errors import BadInput, NotFound
 from babelens.images.formats import TYPES
-from babelens.store.database import Connection
+from babelens.store.conditions import Condition, Where, read_conditions
+from babelens.store.database import Connection, first
 from babelens.store.folders import places_in
-from babelens.store.paths import locate
+from babelens.store.paths import locate, rootless_within
 
 _DATE = re.compile(r"(\d{4})(?:[-/.:](\d\d?)(?:[-/.:](\d\d?))?)?")
 
@@ -26,6 +27,8 @@ class Filters(TypedDict, total=False):
     until: date | str | None
     types: str | Iterable[str] | None
     """Type names or extensions, such as "raw" or "jpg"."""
+    where: Where
+    """Attributes, as {"colour": "Blue", "price": {"lt": 50}} or ["colour=Blue", "price<50"]."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Filter:
     since: str | None = None
     until: str | None = None
     types: frozenset[str] = frozenset()
+    conditions: tuple[Condition, ...] = ()
 
     @classmethod
     def of(cls, **given: Unpack[Filters]) -> Self:
@@ -50,22 +54,34 @@ class Filter:
         names = [
             name for group in ([types] if isinstance(types, str) else types) for name in group.split(",")
         ]
-        return cls(None if folder is None else locate(folder), start, end, frozenset(map(_type, names)))
+        return cls(
+            None if folder is None else locate(folder),
+            start,
+            end,
+            frozenset(map(_type, names)),
+            read_conditions(given.get("where")),
+        )
 
-    def where(self, db: Connection) -> tuple[str, list[object]]:
-        """SQL that keeps the rows of `images` that pass."""
+    def where(self, db: Connection, few: bool = False) -> tuple[str, list[object]]:
+        """SQL that keeps the rows of `images` that pass. `few` says that it will see only a few."""
         clauses: list[tuple[str, list[object]]] = [("TRUE", [])]
         if self.folder:
             places = [place.where() for place in places_in(db, self.folder)]
+            rootless, bounds = rootless_within(self.folder)
+            if first(db, f"SELECT 1 FROM images WHERE {rootless} LIMIT 1", bounds):
+                places.append((rootless, bounds))
             if not places:
                 raise NotFound(f"{self.folder} is not in the library. Run `babelens index` on it first.")
             clauses.append(_joined(" OR ", places))
         if self.since or self.until:
             # "~" sorts after the rest of any time stamp, so the whole last day, month or year is in.
             dated = "content IN (SELECT id FROM contents WHERE taken BETWEEN ? AND ?)"
+            if few:
+                dated = "(SELECT taken FROM contents AS own WHERE own.id = content) BETWEEN ? AND ?"
             clauses.append((dated, [self.since or "", f"{self.until or ''}~"]))
         if self.types:
             clauses.append((f"type IN ({','.join('?' * len(self.types))})", list(self.types)))
+        clauses += [condition.where(db, few) for condition in self.conditions]
         return _joined(" AND ", clauses)
 
 

@@ -106,7 +106,7 @@ def erase(db: Connection, place: Place) -> int:
         db.execute(f"DELETE FROM {table} WHERE {condition}", parameters)
     if not place.relative:
         db.execute("DELETE FROM roots WHERE id = ?", [place.root])
-    _delete_unused(db, contents)
+    delete_unused(db, contents)
     set_counter(db, "unpaired", 1)
     return files
 
@@ -115,13 +115,14 @@ def prune(db: Connection) -> int:
     """Delete the vectors that no search can reach. Returns how many there were."""
     before = first(db, "SELECT count(*) FROM vectors")
     db.execute("DELETE FROM departed")
+    db.execute("DELETE FROM uploads WHERE path NOT IN (SELECT path FROM images WHERE root IS NULL)")
     db.execute("DELETE FROM vectors WHERE space IN (SELECT id FROM spaces WHERE state = 'retired')")
     db.execute("DELETE FROM spaces WHERE state = 'retired'")
-    _delete_unused(db, [content for (content,) in db.execute("SELECT id FROM contents")])
+    delete_unused(db, [content for (content,) in db.execute("SELECT id FROM contents")])
     return int(before - first(db, "SELECT count(*) FROM vectors"))
 
 
-def _delete_unused(db: Connection, contents: list[int]) -> None:
+def delete_unused(db: Connection, contents: list[int]) -> None:
     query = """SELECT id FROM contents WHERE id IN ({keys})
                AND NOT EXISTS (SELECT 1 FROM images WHERE content = contents.id)"""
     unused = rows_for(db, query, contents)

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from babelens.store.database import Connection, rows_for
+from babelens.errors import BadInput, NotFound
+from babelens.store.database import Connection, first, rows_for
 from babelens.store.filters import Filter
-from babelens.store.paths import absolute
+from babelens.store.paths import PHOTO, absolute
 from babelens.vectors import Array
 
 
@@ -20,7 +22,10 @@ from babelens.vectors import Array
 class Item:
     id: str
     paths: tuple[Path, ...]
-    """Its files, the best one to open first: within reach, and developed rather than RAW."""
+    """Its files, the best one to open first: within reach, and developed rather than RAW.
+
+    A catalogue item's are in the order given, and an uploaded image is `upload:` and its content key.
+    """
     attributes: dict[str, Any]
     taken: datetime | None
     offline: bool
@@ -29,6 +34,10 @@ class Item:
     @property
     def path(self) -> Path:
         return self.paths[0]
+
+    @property
+    def in_catalogue(self) -> bool:
+        return not self.id.startswith(PHOTO)
 
 
 def contents_passing(db: Connection, chosen: Filter) -> Array:
@@ -39,7 +48,7 @@ def contents_passing(db: Connection, chosen: Filter) -> Array:
 
 def items_showing(db: Connection, contents: Sequence[int], chosen: Filter) -> dict[int, list[str]]:
     """The ids of the items that hold each of these pictures."""
-    condition, parameters = chosen.where(db)
+    condition, parameters = chosen.where(db, few=True)
     query = f"""SELECT DISTINCT content, item FROM images INDEXED BY images_by_content
                 WHERE content IN ({{keys}}) AND {condition} ORDER BY item"""
     found = defaultdict(list)
@@ -49,14 +58,14 @@ def items_showing(db: Connection, contents: Sequence[int], chosen: Filter) -> di
 
 
 def read_items(db: Connection, ids: Sequence[str], chosen: Filter) -> dict[str, Item]:
-    condition, parameters = chosen.where(db)
+    condition, parameters = chosen.where(db, few=True)
     query = f"""SELECT item, roots.path, passing.path, offline, taken, attributes
                 FROM (SELECT * FROM images INDEXED BY images_by_item
                       WHERE item IN ({{keys}}) AND {condition}) AS passing
                 JOIN contents ON contents.id = content
                 LEFT JOIN roots ON roots.id = root LEFT JOIN items ON items.id = item
-                ORDER BY offline, type = 'raw', roots.path,
-                         CASE WHEN root IS NULL THEN passing.id END, passing.path"""
+                ORDER BY offline, CASE WHEN root IS NULL THEN passing.id END,
+                         type = 'raw', roots.path, passing.path"""
     files = defaultdict(list)
     firsts: dict[str, list[Any]] = {}
     for item, root, path, *rest in rows_for(db, query, ids, parameters):
@@ -75,6 +84,40 @@ def read_items(db: Connection, ids: Sequence[str], chosen: Filter) -> dict[str, 
 
 
 def contents_of(db: Connection, item: str, chosen: Filter) -> list[int]:
-    condition, parameters = chosen.where(db)
+    condition, parameters = chosen.where(db, few=True)
     query = f"SELECT DISTINCT content FROM images WHERE item = ? AND {condition}"
     return [content for (content,) in db.execute(query, [item, *parameters])]
+
+
+def read_item(db: Connection, item: str, chosen: Filter) -> Item:
+    if not (found := item.isprintable() and read_items(db, [item], chosen)):
+        raise NotFound(f"The library has no item {item!r}.")
+    return found[item]
+
+
+def count_items(db: Connection, chosen: Filter) -> int:
+    condition, parameters = chosen.where(db)
+    return int(first(db, f"SELECT count(DISTINCT item) FROM images WHERE {condition}", parameters))
+
+
+def newest_items(db: Connection, chosen: Filter, limit: int, offset: int) -> list[Item]:
+    """By capture time, then the undated ones by when they came."""
+    check_page(limit, offset)
+    condition, parameters = chosen.where(db, few=True)
+    # The join order lets the index on time serve the sort, so a page reads only as far as it needs.
+    query = f"""SELECT item FROM contents CROSS JOIN images INDEXED BY images_by_content
+                ON content = contents.id WHERE {condition} ORDER BY taken DESC NULLS LAST, contents.id DESC"""
+    found: dict[str, None] = {}
+    with closing(db.execute(query, parameters)) as rows:
+        while len(found) < offset + limit and (row := rows.fetchone()):
+            found[row[0]] = None
+    ids = list(found)[offset:]
+    items = read_items(db, ids, chosen)
+    return [items[item] for item in ids]
+
+
+def check_page(limit: int, offset: int) -> None:
+    if limit < 1:
+        raise BadInput(f"The limit is {limit}. Ask for at least one hit.")
+    if offset < 0:
+        raise BadInput(f"The offset is {offset}. The first page starts at 0.")

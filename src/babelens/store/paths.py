@@ -5,6 +5,11 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
+PHOTO = "photo:"
+"""Starts the id of every photo's item, and of no other."""
+UPLOAD = b"upload:"
+"""Starts the path of an image that the record itself holds."""
+
 
 def locate(folder: str | os.PathLike[str]) -> Path:
     """The absolute path, spelt as the disk spells it: a name may be typed in another Unicode form or case."""
@@ -47,6 +52,13 @@ def within(relative: str) -> tuple[str, list[bytes]]:
         return "TRUE", []
     path = os.fsencode(relative)
     return "(path >= ? AND path < ? AND (path = ? OR path >= ?))", [path, path + b"0", path, path + b"/"]
+
+
+def rootless_within(folder: Path) -> tuple[str, list[object]]:
+    """SQL that keeps the catalogue's images in a folder."""
+    start = os.fsencode(folder).rstrip(os.sep.encode())
+    bounds: list[object] = [start + bytes([ord(os.sep) + step]) for step in (0, 1)]
+    return "root IS NULL AND path >= ? AND path < ?", bounds
 
 
 def absolute(root: bytes | None, path: bytes) -> Path:

@@ -38,14 +38,31 @@ CREATE TABLE contents (
     width  INTEGER,
     height INTEGER
 );
+CREATE INDEX contents_by_time ON contents (taken);
 
--- Items that were given an id. A photo's item is named by its content key, and needs no row.
+-- Items that were given an id. A photo's item is 'photo:' and its content key, and needs no row.
 CREATE TABLE items (
     id         TEXT PRIMARY KEY,
     attributes TEXT NOT NULL  -- JSON
 );
 
--- A file under a root, or with no root an image that an item brought along.
+-- Each value of `items.attributes`, for filters. `term` is 'number', 'true', 'false', 'null', or '=' and folded text.
+CREATE TABLE attribute_values (
+    name   TEXT NOT NULL,
+    term   TEXT NOT NULL,
+    number DOUBLE PRECISION NOT NULL,
+    item   TEXT NOT NULL,
+    PRIMARY KEY (name, term, number, item)
+) WITHOUT ROWID;
+CREATE INDEX attribute_values_by_item ON attribute_values (item, name, term, number);
+
+-- Images that came as bytes, unchanged. `path` is 'upload:' and the content key.
+CREATE TABLE uploads (
+    path BLOB PRIMARY KEY,
+    data BLOB NOT NULL
+);
+
+-- A file under a root, or with no root an image that an item brought along: an absolute path, or an upload's.
 CREATE TABLE images (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,
     item     TEXT NOT NULL,

@@ -91,9 +91,10 @@ def add_vectors(
     db: Connection, space: Space, keys: Sequence[str], vectors: Vectors, part: str = WHOLE
 ) -> None:
     db.executemany(
-        """INSERT INTO vectors (content, space, part, data) SELECT id, ?, ?, ? FROM contents WHERE key = ?
+        """INSERT INTO vectors (content, space, part, data)
+           SELECT contents.id, spaces.id, ?, ? FROM contents, spaces WHERE key = ? AND spaces.id = ?
            ON CONFLICT DO NOTHING""",
-        [(space.id, part, row.tobytes(), key) for key, row in zip(keys, codec.encode(vectors), strict=True)],
+        [(part, row.tobytes(), key, space.id) for key, row in zip(keys, codec.encode(vectors), strict=True)],
     )
 
 

@@ -36,6 +36,8 @@ class Status:
     next_model: str | None
     """A model that is still filling in, and takes over when it is complete."""
     images: int
+    items: int
+    """In the catalogue."""
     vectors: int
     folders: list[FolderStatus]
     skipped: list[Skipped]
@@ -73,6 +75,7 @@ def read_status(db: Connection, library: Path) -> Status:
         active.model if active else None,
         filling.model if filling else None,
         count_images(db),
+        first(db, "SELECT count(*) FROM items"),
         first(db, "SELECT count(*) FROM vectors"),
         folders,
         [Skipped(absolute(root, path), reason) for root, path, reason in skipped],

@@ -1,0 +1,69 @@
+"""What a caller hands to the catalogue, and what comes back."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from babelens.errors import BadInput, TooLarge
+from babelens.store.paths import PHOTO
+
+MAX_ID = 256
+MAX_IMAGES = 32
+MAX_UPLOAD = 64 << 20
+
+Image = str | os.PathLike[str] | bytes
+
+
+class Entry(NamedTuple):
+    id: str
+    images: Image | Sequence[Image]
+    attributes: Mapping[str, Any] = {}
+
+
+class Refused(NamedTuple):
+    id: str
+    reason: str
+
+
+@dataclass
+class CatalogueReport:
+    """Each item given is counted once: as added, updated, unchanged, removed or skipped."""
+
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    embedded: int = 0
+    skipped: list[Refused] = field(default_factory=list)
+    kept: int = 0
+    """Items that a sync would have removed, had the table not looked cut off."""
+
+
+def check_id(item: object) -> None:
+    if not isinstance(item, str) or not item.strip() or len(item) > MAX_ID or not item.isprintable():
+        raise BadInput(f"{item!r:.60} is no id. Use text of 1 to {MAX_ID} printable characters.")
+    if item.startswith(PHOTO):
+        raise BadInput(f"Ids that start with {PHOTO!r} belong to the photos of folders. Choose another.")
+
+
+def sources_of(entry: Entry) -> list[Path | bytes]:
+    images = entry.images if isinstance(entry.images, list | tuple) else [entry.images]
+    if not 1 <= len(images) <= MAX_IMAGES:
+        kind = TooLarge if images else BadInput
+        raise kind(f"The item has {len(images)} images. Give it 1 to {MAX_IMAGES}.")
+    return list(dict.fromkeys(map(_source, images)))
+
+
+def _source(image: object) -> Path | bytes:
+    if isinstance(image, bytes):
+        if len(image) > MAX_UPLOAD:
+            raise TooLarge(f"An uploaded image is past {MAX_UPLOAD >> 20} MiB. Send a smaller copy.")
+        return image
+    if not isinstance(image, str | os.PathLike) or "\0" in str(image):
+        raise BadInput(f"{image!r:.60} is no image. Give a file's path or its bytes.")
+    if "://" in str(image):
+        raise BadInput(f"{image} is a URL, and none is ever fetched. Download it, and name the file.")
+    path = Path(image).expanduser()
+    return path.parent.resolve() / path.name

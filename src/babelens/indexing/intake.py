@@ -1,0 +1,152 @@
+"""Embedding and storing catalogue items, each whole or not at all.
+
+This takes no lock, so as not to wait for a folder's run. Instead, the transaction that stores an item checks
+that its vectors are still there, in every space in use. After a prune or a new model, it tries again.
+"""
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from babelens.errors import BadImage, BadInput, ModelError
+from babelens.images.content import content_key
+from babelens.images.formats import TYPES, type_of
+from babelens.images.listing import stamp
+from babelens.indexing.choice import ModelChoice
+from babelens.indexing.embedding import Embedding
+from babelens.indexing.entries import CatalogueReport, Entry, Refused, check_id, sources_of
+from babelens.models.model import Model
+from babelens.store import catalogue, spaces
+from babelens.store.attributes import as_json
+from babelens.store.catalogue import Picture
+from babelens.store.database import Connection, Database
+from babelens.store.paths import UPLOAD
+from babelens.store.spaces import Space
+from babelens.work import Progress, batched, quiet
+
+_BATCH = 256
+_ATTEMPTS = 5
+
+
+class _Draft(NamedTuple):
+    id: str
+    attributes: str
+    pictures: dict[Path | bytes, Picture]
+
+
+@dataclass(frozen=True)
+class Intake:
+    database: Database
+    models: ModelChoice
+    progress: Progress
+
+    def run(self, entries: Iterable[Entry], total: int | None = None) -> CatalogueReport:
+        report, done = CatalogueReport(), 0
+        for batch in batched(entries, _BATCH):
+            self.progress("Loading", done, total)
+            done += len(batch)
+            for _ in range(_ATTEMPTS):
+                batch = batch and self._attempt(batch, report)
+            report.skipped += [Refused(entry.id, "It kept changing meanwhile. Try again.") for entry in batch]
+            self.progress("Loading", done, total)
+        return report
+
+    def _attempt(self, entries: Sequence[Entry], report: CatalogueReport) -> list[Entry]:
+        """Returns the entries to try again."""
+        drafts = []
+        with self.database.reading() as db:
+            for entry in entries:
+                try:
+                    check_id(entry.id)
+                    pictures = {source: _picture(db, source) for source in sources_of(entry)}
+                    drafts.append((entry, _Draft(entry.id, as_json(entry.attributes), pictures)))
+                except BadInput as error:
+                    report.skipped.append(Refused(entry.id, str(error)))
+        if not drafts:
+            return []
+        live, usable = self._spaces()
+        wanted = {picture.key: source for _, draft in drafts for source, picture in draft.pictures.items()}
+        failed: dict[str, str] = {}
+        for space, model in usable.items():
+            failed |= self._embed(model, space, wanted, report)
+        again = []
+        with self.database.writing() as db:
+            steady = _live(db) == live
+            for entry, draft in drafts:
+                keys = [picture.key for picture in draft.pictures.values()]
+                if reasons := [failed[key] for key in keys if key in failed]:
+                    report.skipped.append(Refused(draft.id, reasons[0]))
+                elif steady and all(spaces.is_embedded(db, space, key) for space in usable for key in keys):
+                    _store(db, draft, report)
+                else:
+                    again.append(entry)
+        return again
+
+    def _embed(
+        self, model: Model, space: Space, wanted: dict[str, Path | bytes], report: CatalogueReport
+    ) -> dict[str, str]:
+        """Returns the reason for each key that failed."""
+        with self.database.reading() as db:
+            lacking = [key for key in wanted if not spaces.is_embedded(db, space, key)]
+        embedding = Embedding(self.database, model, space, wanted.__getitem__, lambda db, done: None, quiet)
+        embedding.run(lacking)
+        report.embedded += embedding.embedded
+        return {key: _unreadable(wanted[key], reason) for key, reason in embedding.failed}
+
+    def _spaces(self) -> tuple[list[Space], dict[Space, Model]]:
+        """The spaces in use, and those of them whose model can be had. Only `index` changes the model."""
+        with self.database.reading() as db:
+            live = _live(db)
+        if not live:
+            model = self.models.to_fill(None)
+            model.image_encoder()  # A model that cannot run must not become the library's.
+            with self.database.writing() as db:
+                if not _live(db):
+                    spaces.begin_space(db, model.identity.space, model.name, model.identity.dimensions)
+                live = _live(db)
+        *outgoing, newest = live
+        usable = {newest: self.models.that_filled(newest) if outgoing else self.models.to_search(newest)}
+        for space in outgoing:
+            with suppress(ModelError):  # The old model may be gone, and then a search says so.
+                usable[space] = self.models.that_filled(space)
+        return live, usable
+
+
+def _live(db: Connection) -> list[Space]:
+    return [space for space in (spaces.space_in(db, "active"), spaces.space_in(db, "filling")) if space]
+
+
+def _picture(db: Connection, source: Path | bytes) -> Picture:
+    if isinstance(source, bytes):
+        from babelens.images.readers import kind_of
+
+        key = content_key(source)
+        return Picture(UPLOAD + key.encode(), key, TYPES.get(kind_of(source[:64]) or ""), None)
+    try:
+        if not stat.S_ISREG((status := source.stat()).st_mode):
+            raise BadImage("not a file")
+        path = os.fsencode(source)
+        key = catalogue.known_key(db, path, stamp(status)) or content_key(source)
+    except (OSError, BadImage) as error:
+        raise BadImage(_unreadable(source, getattr(error, "strerror", None) or str(error))) from error
+    return Picture(path, key, type_of(source.name), stamp(status))
+
+
+def _unreadable(source: Path | bytes, reason: str) -> str:
+    return f"Cannot read {source if isinstance(source, Path) else 'an uploaded image'}: {reason}."
+
+
+def _store(db: Connection, draft: _Draft, report: CatalogueReport) -> None:
+    known = catalogue.attributes_of(db, draft.id) is not None
+    changed = catalogue.set_attributes(db, draft.id, draft.attributes)
+    changed |= catalogue.set_pictures(db, draft.id, list(draft.pictures.values()))
+    for source, picture in draft.pictures.items():
+        if isinstance(source, bytes):
+            catalogue.keep_upload(db, picture.path, source)
+    report.added += not known
+    report.updated += known and changed
+    report.unchanged += not changed

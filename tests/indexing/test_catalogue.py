@@ -1,0 +1,105 @@
+import threading
+from io import BytesIO
+
+import pytest
+from PIL import Image
+
+from babelens import Entry, Library, Stopped
+from babelens.errors import BadInput, NotFound
+from babelens.indexing.intake import Intake
+
+TABLE = "sku;image;colour;price\n007;a.jpg|b.png;Blue;1.299,50\nB;a.jpg;red;9,5\nC;c.webp;BLUE;129\n"
+
+
+@pytest.fixture
+def table(library, photos):
+    (path := photos / "feed.csv").write_text(TABLE)
+    assert library.index(path).added == 3
+    return path
+
+
+def found(library, **filters):
+    ids = {hit.id for hit in library.search("x", cutoff=False, **filters)}
+    assert ids == {item.id for item in library.browse(**filters)} and len(ids) == library.count(**filters)
+    return ids
+
+
+def test_filters(library, table):
+    assert found(library, where={"colour": "blue", "price": {"lt": 200}}) == {"C"}
+    assert found(library, where=["price=9.5", "price=129", "colour!=red"]) == {"C"}
+    library.catalogue.update("B", {"code": "007"})
+    assert found(library, where="code=007") == {"B"} and not found(library, where="code=7")
+    assert found(library, where={"code": None}) == {"007", "C"}
+    with pytest.raises(BadInput, match="Try colour"):
+        library.count(where="color=red")
+
+
+def test_a_bad_or_cut_feed_harms_nothing(library, table):
+    table.write_text(TABLE[:-2].replace("a.jpg;red", "gone.jpg;red"))
+    report = library.catalogue.load(table, sync=True)
+    assert (report.unchanged, len(report.skipped), report.removed, report.embedded) == (1, 2, 0, 0)
+    assert library.item("C").attributes == {"colour": "BLUE", "price": 129}
+    table.write_text("sku,image\nB,a.jpg\n")
+    with pytest.raises(BadInput, match="allow-mass-delete"):
+        library.catalogue.load(table, sync=True)
+    assert library.catalogue.load(table, sync=True, allow_mass_delete=True).removed == 2
+
+
+def test_ambiguous_numbers_are_asked_about(library, table):
+    table.write_text("id;price\nB;1,299\n")
+    with pytest.raises(BadInput, match=r"line 2.*--decimal"):
+        library.catalogue.update_from(table)
+    library.catalogue.update_from(table, decimal=".")
+    assert library.item("B").attributes == {"colour": "red", "price": 1299}
+
+
+def test_an_upload_lasts_until_it_is_deleted_and_pruned(library, photos, other_model):
+    data = (photos / "b.png").read_bytes()
+    library.catalogue.put("up", data)
+    assert len(library.catalogue.put_many([Entry("up", b"junk"), Entry("photo:1", data)]).skipped) == 2
+    with Library(library.path, other_model) as changed:
+        assert changed.index().embedded == 1
+        assert changed.search(image=data)[0].id == "up"
+    assert max(Image.open(BytesIO(library.thumbnail("up", 32))).size) == 32
+    library.catalogue.delete("up")
+    library.prune()
+    assert data[100:200] not in (library.path / "record.sqlite").read_bytes()
+
+
+def test_writes_need_no_lock_and_survive_a_prune(library, photos, monkeypatch):
+    with library._database.exclusive():
+        library.catalogue.put("one", photos / "a.jpg")
+    embed, prunes = Intake._embed, [library.prune]
+    monkeypatch.setattr(Intake, "_embed", lambda *args: (embed(*args), prunes and prunes.pop()())[0])
+    library.catalogue.put("two", photos / "b.png")
+    assert found(library) == {"one", "two"}
+
+
+def test_folders_cover_catalogue_images(library, table, photos):
+    library.relocate(photos, moved := photos.rename(photos.with_name("moved")))
+    assert len(found(library, folder=moved)) == 3
+    assert library.forget(moved) == 4
+    with pytest.raises(NotFound):
+        library.item("B")
+
+
+def test_folded_pages_keep_products_apart(library, table, photos):
+    library.index(photos)
+    options = {"image": photos / "a.jpg", "cutoff": False, "fold": True}
+    hits = library.search(**options)
+    assert [hit.id for hit in hits[:2]] == ["007", "B"] and hits[0].copies
+    assert hits == [hit for n in range(9) for hit in library.search(limit=1, offset=n, **options)]
+
+
+def test_a_run_can_be_stopped(library, photos):
+    (stop := threading.Event()).set()
+    with pytest.raises(Stopped):
+        library.index(photos, stop=stop)
+
+
+def test_commands(babelens, library, table, tmp_path):
+    assert (
+        babelens("catalogue", "delete", "B", "--library", library.path, "--json").records[0]["removed"] == 1
+    )
+    babelens("status", "--library", tmp_path / "typo", code=1)
+    assert not (tmp_path / "typo").exists()
