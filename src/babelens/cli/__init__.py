@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from babelens.cli import catalogue, evaluating, indexing, searching, upkeep
+from babelens.cli import catalogue, evaluating, indexing, searching, serving, upkeep
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
 
@@ -17,6 +17,8 @@ app = typer.Typer(
 for command in (
     searching.search,
     indexing.index,
+    serving.serve,
+    serving.prepare,
     searching.demo,
     evaluating.eval,
     upkeep.status,

@@ -1,0 +1,70 @@
+"""Limits on what is uploaded: its bytes, declared or not, the time between them, and its pixels."""
+
+import asyncio
+from contextlib import suppress
+from io import BytesIO
+
+from PIL import Image
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from babelens.errors import ImageTooLarge
+from babelens.server.replies import refusal
+
+MAX_PIXELS = 110_000_000
+MAX_TEXTS_BODY = 1 << 20
+_UPLOADS_HELD = 8
+"""All bodies together may take the memory of this many of the largest."""
+_STALL_SECONDS = 30
+
+
+class BodyLimit:
+    def __init__(self, app: ASGIApp, limit: int) -> None:
+        self._app, self._limit, self._held = app, limit, 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] == "GET":
+            return await self._app(scope, receive, send)
+        # JSON is parsed on the event loop, so a mere reader may not send much of it.
+        limit = MAX_TEXTS_BODY if scope["path"] == "/api/embeddings/texts" else self._limit
+        too_large = f"The request is past the limit of {limit >> 20} MiB. Send less at a time."
+        if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+            return await refusal(413, too_large)(scope, receive, send)
+        size = 0
+
+        async def counted() -> Message:
+            nonlocal size
+            try:
+                async with asyncio.timeout(_STALL_SECONDS):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, "The upload stalled. Send it again.") from None
+            if message["type"] == "http.disconnect":
+                raise HTTPException(400, "The upload was cut off. Send it again.")
+            size += len(chunk := message.get("body", b""))
+            self._held += len(chunk)
+            if size > limit:
+                raise HTTPException(413, too_large)
+            if self._held > _UPLOADS_HELD * self._limit:
+                raise HTTPException(503, "Too many uploads are under way. Try again shortly.")
+            return message
+
+        try:
+            return await self._app(scope, counted, send)
+        finally:
+            self._held -= size
+
+
+def within_pixels(upload: bytes) -> bytes:
+    """Refuses by the header alone what the library would take from a disk, but spend seconds on."""
+    pixels = 0
+    # What is damaged, or of another format, is left to the decoder and its own limits.
+    with suppress(Exception):
+        try:
+            with Image.open(BytesIO(upload), formats=["JPEG", "PNG", "GIF", "TIFF", "BMP", "JPEG2000"]) as im:
+                pixels = im.width * im.height
+        except Image.DecompressionBombError:
+            pixels = MAX_PIXELS + 1
+    if pixels > MAX_PIXELS:
+        raise ImageTooLarge(f"The image is past {MAX_PIXELS // 10**6} megapixels. Send a smaller copy.")
+    return upload

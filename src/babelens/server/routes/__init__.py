@@ -1,0 +1,1 @@
+"""The endpoints. Each parses, calls the library in a lane, and shows the result."""

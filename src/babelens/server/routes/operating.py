@@ -1,0 +1,92 @@
+"""For whoever runs the server, and for the page: health, status, metrics and signing in."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+
+from babelens.concepts.vocabulary import languages, written_languages
+from babelens.models.model import MAX_TEXT
+from babelens.server import shapes
+from babelens.server.bodies import MAX_PIXELS
+from babelens.server.guard import session_cookie
+from babelens.server.replies import Reply, failure, refusal
+from babelens.server.schemas import MAX_BULK, MAX_PAGE
+from babelens.server.site import Served, Site
+
+VERSION = version("babelens")
+
+router = APIRouter(tags=["operating"])
+
+
+@router.get("/healthz", response_model=shapes.Health, openapi_extra={"security": []})
+async def health() -> Response:
+    """The process answers. This waits for no other work."""
+    return Reply({"ok": True})
+
+
+@router.get("/readyz", response_model=shapes.Health, openapi_extra={"security": []})
+async def readiness(site: Served) -> Response:
+    """The model and the index are loaded. Until then, 503."""
+    return Reply({"ok": True}) if site.background.ready else refusal(503, "The model is not loaded yet.")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Requests, their times, the jobs under way and the memory in use, for Prometheus."""
+    return Response(generate_latest(request.app.state.registry), media_type="text/plain; version=0.0.4")
+
+
+@router.get("/api/status", response_model=shapes.Status)
+async def status(site: Served) -> Response:
+    """What is served, how far indexing is, and the limits."""
+    return await site.lanes.records.run(lambda: _status(site))
+
+
+@router.post("/api/session", status_code=204)
+async def sign_in(site: Served, request: Request) -> Response:
+    """Trade a token for a cookie, which only reads. An <img> cannot send a header."""
+    response = Response(status_code=204)
+    if token := site.settings.read_token:
+        secure = request.headers.get("origin", "").startswith("https:")
+        response.set_cookie(
+            *session_cookie(token), max_age=30 * 86400, httponly=True, samesite="strict", secure=secure
+        )
+    return response
+
+
+def _status(site: Site) -> Reply:
+    settings, work, folder = site.settings, site.background, site.settings.folder
+    # Read before the count, so that a run said to be over is counted whole.
+    indexing, steps, problem = work.indexing, work.steps, work.problem
+    found = site.library.status()
+
+    def named(place: str | Path | None) -> str | None:
+        if place is None:
+            return None
+        return Path(place).name if Path(place).is_absolute() and not settings.local else str(place)
+
+    return Reply(
+        {
+            "version": VERSION,
+            "model": named(found.model),
+            "folder": named(folder),
+            "items": site.library.count(**site.filters()) if site.has_begun() else 0,
+            "skipped": sum(not folder or skip.path.is_relative_to(folder) for skip in found.skipped),
+            "ready": work.ready,
+            "indexing": indexing or (work.ready and steps is not None),
+            "progress": steps and {"done": steps[0], "total": steps[1]},
+            "problem": problem and failure(problem, settings),
+            "languages": sorted(languages()),
+            "complete_languages": sorted(written_languages()),
+            "limits": {
+                "upload_bytes": settings.max_upload,
+                "upload_pixels": MAX_PIXELS,
+                "text": MAX_TEXT,
+                "page": MAX_PAGE,
+                "bulk": MAX_BULK,
+            },
+        }
+    )

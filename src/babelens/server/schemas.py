@@ -1,0 +1,116 @@
+"""What requests may hold. The library checks what the values mean."""
+
+from base64 import b64decode
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    WithJsonSchema,
+)
+
+from babelens.indexing.entries import MAX_ID, MAX_IMAGES
+from babelens.models.model import MAX_TEXT
+
+MAX_PAGE = 1000
+MAX_BULK = 1000
+FACETS_FROM = 200
+"""Facets count the tags of this many of the best hits, or of the newest items."""
+
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID)]
+Lang = Annotated[str, Field(max_length=40, examples=["de"])]
+Terms = Annotated[list[Text], Field(max_length=64)]
+Scalar = StrictBool | StrictInt | StrictFloat | str | None
+Attributes = dict[str, Scalar | list[Scalar]]
+Upload = Annotated[
+    bytes,
+    AfterValidator(lambda encoded: b64decode(encoded, validate=True)),
+    WithJsonSchema({"type": "string", "contentEncoding": "base64", "description": "Never a path or a URL."}),
+]
+
+IMAGE_BODY: dict[str, Any] = {
+    "requestBody": {
+        "description": "The image file itself, in any supported format. Not a multipart form.",
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+
+class Strict(BaseModel):
+    # A mistyped filter would otherwise pass everything.
+    model_config = ConfigDict(extra="forbid")
+
+
+class Narrowing(Strict):
+    limit: int = Field(20, ge=1, le=MAX_PAGE)
+    offset: int = Field(0, ge=0, le=1_000_000)
+    since: Text | None = Field(None, description="Taken from 2024, 2024-05 or 2024-05-17 on.")
+    until: Text | None = Field(None, description="Taken up to the end of this date.")
+    type: Terms = Field([], description="File types, such as jpeg or raw.")
+    where: list[Text] = Field([], max_length=200, description="Such as colour=Blue or price<50.")
+    tag: Terms = Field([], description="Concept ids or names, all of which must apply.")
+    facets: int = Field(0, ge=0, le=100, description="How many of the commonest tags to list.")
+    tag_lang: Lang = Field("en", description="The language of the facets.")
+
+
+class Search(Narrowing):
+    q: Text = Field("", description="What the picture shows, in any language.", examples=["a dog"])
+    also: Terms = Field([], description="Further texts. TERM^0.5 weights this and the next three.")
+    without: Terms = Field([], description="What the picture should not show.")
+    like: Terms = Field([], description="Ids of items that it should resemble.")
+    unlike: Terms = Field([], description="Ids of items that it should not resemble.")
+    lang: Lang | None = Field(None, description="A hint at the language of the texts.")
+    offset: int = Field(0, ge=0, le=10_000)
+    cutoff: bool = Field(True, description="Leave out what is not relevant.")
+    fold: bool = Field(False, description="List near-copies on the best of them.")
+
+
+class Tagging(Strict):
+    label: list[Text] = Field([], max_length=100, description="Your own labels, in place of the built-in.")
+    lang: Lang = "en"
+    top: int | None = Field(None, ge=1, le=100, description="The best so many, whatever their confidence.")
+
+
+class ItemTagging(Tagging):
+    id: Id
+
+
+class Texts(Strict):
+    texts: list[Text] = Field(min_length=1, max_length=32)
+    lang: Lang | None = None
+
+
+class Change(Strict):
+    attributes: Attributes
+
+
+class Product(Strict):
+    images: list[Upload] = Field(min_length=1, max_length=MAX_IMAGES)
+    attributes: Attributes = {}
+
+
+class NamedProduct(Product):
+    id: Id
+
+
+class NamedChange(Change):
+    id: Id
+
+
+class Products(Strict):
+    items: list[NamedProduct] = Field(max_length=MAX_BULK)
+
+
+class Changes(Strict):
+    items: list[NamedChange] = Field(max_length=MAX_BULK)
+
+
+class Deletions(Strict):
+    ids: list[Id] = Field(max_length=MAX_BULK)

@@ -1,0 +1,66 @@
+"""Where a server listens, what it shows, and whom it lets in."""
+
+import os
+import re
+import secrets
+from dataclasses import dataclass, field, replace
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Self
+
+from babelens.errors import BadInput
+
+_TOKEN = re.compile(r"[\w.~+/=-]{8,512}", re.ASCII)
+_HOST = re.compile(r"[\w.-]+|\[[0-9a-f:.]+\]", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = "127.0.0.1"
+    port: int = 0
+    folder: Path | None = None
+    """The only part of the library that is shown."""
+    allowed_hosts: tuple[str, ...] = ()
+    max_upload: int = 32 << 20
+    read_token: str | None = field(default=None, repr=False)
+    write_token: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.folder and not self.folder.is_dir():
+            raise BadInput(f"{self.folder} is not a folder. Check the path.")
+        for name in self.allowed_hosts:
+            if not _HOST.fullmatch(name):
+                raise BadInput(f"{name!r} is not a host name. Give one such as photos.example, with no port.")
+        if any(token and not _TOKEN.fullmatch(token) for token in (self.read_token, self.write_token)):
+            raise BadInput("A token must be 8 to 512 letters, digits or . ~ + / = _ -. Choose another.")
+        if self.read_token and self.read_token == self.write_token:
+            raise BadInput("The read and write tokens are the same, so every reader could write. Change one.")
+
+    @property
+    def local(self) -> bool:
+        """Whether every reader is on this machine."""
+        return is_loopback(self.host) and not self.allowed_hosts and not self.read_token
+
+    def with_tokens(self) -> Self:
+        """These settings, with a new token wherever one is needed and none was given."""
+        if self.local:
+            return self
+        return replace(
+            self,
+            read_token=self.read_token or secrets.token_urlsafe(24),
+            write_token=self.write_token or secrets.token_urlsafe(24),
+        )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def secret(name: str) -> str | None:
+    """From the environment, or from the file that NAME_FILE names. Other users can read a command line."""
+    if file := os.environ.get(f"{name}_FILE"):
+        return Path(file).read_text("utf-8", "replace").strip() or None
+    return os.environ.get(name) or None

@@ -1,0 +1,36 @@
+"""Telling when a thumbnail has changed, and keeping the latest in memory."""
+
+import hashlib
+from collections import OrderedDict
+from contextlib import suppress
+
+from babelens.images.listing import stamp
+from babelens.store.items import Item
+
+
+def etag(item: Item, side: int) -> str:
+    """Changes with the item's files. An upload's path holds its content key."""
+    parts: list[object] = [side, *item.paths]
+    for path in item.paths:
+        with suppress(OSError):
+            parts.append(stamp(path.stat()))
+    return f'"{hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()}"'
+
+
+class Thumbnails:
+    """The most recently used, up to `room` bytes. Only the event loop uses it."""
+
+    def __init__(self, room: int = 32 << 20) -> None:
+        self._kept: OrderedDict[str, bytes] = OrderedDict()
+        self._room = room
+
+    def get(self, key: str) -> bytes | None:
+        if key in self._kept:
+            self._kept.move_to_end(key)
+        return self._kept.get(key)
+
+    def put(self, key: str, jpeg: bytes) -> None:
+        self._room += len(self._kept.pop(key, b"")) - len(jpeg)
+        self._kept[key] = jpeg
+        while self._room < 0:
+            self._room += len(self._kept.popitem(last=False)[1])
