@@ -24,12 +24,16 @@ def until(check):
 def serving(library, model, *args, **env):
     """A client of a real `babelens serve`, with its `process` and what it `announced`."""
     command = ["serve", *args, "--port", 0, "--library", library, "--model", model, "--json"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "babelens", *map(str, command)],
-        stdout=subprocess.PIPE,
-        stderr=(log := library.with_suffix(".log")).open("wb"),
-        env=os.environ | {"BABELENS_HOME": str(library.with_name("home"))} | env,
-    ) as process:
+    log = library.with_suffix(".log")
+    with (
+        log.open("wb") as errors,
+        subprocess.Popen(
+            [sys.executable, "-m", "babelens", *map(str, command)],
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=os.environ | {"BABELENS_HOME": str(library.with_name("home"))} | env,
+        ) as process,
+    ):
         try:
             announced = json.loads(process.stdout.readline() or pytest.fail(log.read_text()))
             with httpx2.Client(base_url=announced["url"], timeout=60, trust_env=False) as client:

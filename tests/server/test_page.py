@@ -1,0 +1,172 @@
+import base64
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import tiny
+
+import babelens.server
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+
+FLAGS = "gpu quic background-networking component-update sync"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not on PATH.")
+    expect.set_options(timeout=30_000)
+    with playwright.sync_playwright() as driver:
+        flags = ["--no-first-run", *(f"--disable-{name}" for name in FLAGS.split())]
+        yield driver.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test on a script error, or on anything that the content security policy blocks."""
+    faults = []
+    with browser.new_context(locale="en-US", viewport={"width": 1100, "height": 700}) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+        yield page
+    assert not faults
+
+
+def tiles(page):
+    return page.locator(".tile > button")
+
+
+def visit(page, server, address=""):
+    page.goto(f"{server.base_url}{address}")
+    expect(page.locator("#heading")).not_to_be_empty()
+
+
+def test_the_grid_pages_as_it_scrolls(page, server):
+    visit(page, server)
+    expect(tiles(page)).to_have_count(60)
+    expect(page.locator(".tile img").first).to_have_class("loaded")
+    tiles(page).last.scroll_into_view_if_needed()
+    expect(tiles(page)).to_have_count(70)
+
+
+def test_typing_searches_and_the_address_holds_it(page, server):
+    best = server.library.search("a dog", limit=1, cutoff=False)[0].path.name
+    visit(page, server)
+    page.keyboard.type("a dog")
+    expect(page).to_have_url(re.compile(r"\?q=a\+dog$"))
+    page.reload()
+    expect(page.locator("#q")).to_have_value("a dog")
+    expect(tiles(page).first).to_have_accessible_name(best)
+    page.go_back()
+    expect(page.locator("#heading")).to_have_text("Newest")
+
+
+def test_composition_is_not_searched_until_it_ends(page, server):
+    page.clock.install()
+    visit(page, server)
+    keyboard = page.context.new_cdp_session(page)
+    keyboard.send("Input.imeSetComposition", {"text": "inu", "selectionStart": 3, "selectionEnd": 3})
+    page.clock.run_for(1000)
+    assert page.evaluate("location.search") == ""
+    keyboard.send("Input.insertText", {"text": "犬"})
+    expect(page).to_have_url(re.compile("q=%E7%8A%AC$"))
+
+
+def test_the_keyboard_walks_the_grid_and_the_detail_view(page, server):
+    names = [item.path.name for item in server.library.browse(3)]
+    visit(page, server)
+    for key in ("ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#name")).to_have_text(names[1])
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("aside .path")).to_have_text(str(server.photos / names[2]))
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(str(server.base_url))
+    expect(tiles(page).nth(2)).to_be_focused()
+
+
+def test_more_and_less_like_this_become_weighted_terms(page, server):
+    visit(page, server)
+    for place, name in ((3, "More like this"), (0, "Less like this")):
+        tiles(page).nth(place).click()
+        page.locator("aside").get_by_role("button", name=name).click()
+        expect(page.locator("#heading")).to_have_text("Best matches")
+        expect(page.locator("#terms")).to_contain_text(name)
+        if place:
+            page.locator(".weight").click()
+            expect(page).to_have_url(re.compile(r"like=photo.*%5E2$"))
+            page.goto(f"{page.url}&q=dog")
+
+
+@pytest.mark.parametrize("event", ["drop", "paste"])
+def test_an_image_is_a_query(page, server, event):
+    visit(page, server)
+    page.evaluate(
+        """([type, encoded]) => {
+            const data = new DataTransfer();
+            data.items.add(new File([Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0))], "mine.png"));
+            dispatchEvent(type === "drop"
+                ? new DragEvent(type, {dataTransfer: data}) : new ClipboardEvent(type, {clipboardData: data}));
+        }""",
+        [event, base64.b64encode((server.photos / "7.png").read_bytes()).decode()],
+    )
+    expect(tiles(page).first).to_have_accessible_name("7.png")
+    page.get_by_role("button", name="Remove").click()
+    expect(page.locator("#heading")).to_have_text("Newest")
+
+
+def test_nothing_matches_offers_the_nearest(page, server):
+    visit(page, server, "?q=dog")
+    page.get_by_role("button", name="Filters").click()
+    page.get_by_label("File type").select_option("raw")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator("#notice h2")).to_have_text("Nothing matches")
+    page.get_by_role("button", name="Show the nearest anyway").click()
+    expect(page).to_have_url(re.compile("type=raw&cutoff=false"))
+
+
+def test_an_untranslated_tag_is_marked_and_filters(page, server):
+    # Which tags the tiny model finds is chance.
+    tag = {"label": "dog", "concept": None, "untranslated": True}
+    page.route("**/api/tags?*", lambda route: route.fulfill(json={"tags": [tag]}))
+    visit(page, server)
+    tiles(page).first.click()
+    page.locator("aside .untranslated", has_text="untranslated").click()
+    expect(page).to_have_url(re.compile(r"\?tag=dog$"))
+
+
+def test_arabic_on_a_phone(page, server):
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(page, server)
+    page.get_by_label("Language", exact=True).select_option("ar")
+    expect(page.locator("#heading")).to_have_text("الأحدث")
+    assert tiles(page).first.bounding_box()["x"] > tiles(page).nth(1).bounding_box()["x"]
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_token_opens_the_page_and_names_stay_text(page, serve, library, tmp_path):
+    name = "<img src=x onerror=alert(1)>"
+    library.catalogue.put(name, tiny.write_picture(tmp_path / "a.png", 1), {name: name})
+    server = serve(BABELENS_READ_TOKEN="reading-token")
+    page.goto(str(server.base_url))
+    page.get_by_label("Access token").fill("reading-token")
+    page.keyboard.press("Enter")
+    expect(page.locator(".tile img")).to_have_class("loaded")
+    tiles(page).click()
+    expect(page.locator("#name, aside dt, aside dd")).to_have_text([name] * 3)
+
+    page.context.clear_cookies()
+    visit(page, server, "#token=reading-token")
+    expect(page).to_have_url(str(server.base_url))
+
+
+def test_every_language_has_every_string():
+    folder = Path(babelens.server.__file__).with_name("page")
+    keys = {file.stem: list(json.loads(file.read_bytes())) for file in folder.glob("strings/*.json")}
+    assert all(found == keys["en"] for found in keys.values())
+    assert f'"{" ".join(sorted(keys))}"' in (folder / "language.js").read_text("utf-8")
