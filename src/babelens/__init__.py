@@ -12,5 +12,17 @@ from babelens.indexing.refresh import IndexReport
 from babelens.library import Library
 from babelens.search.ranking import Hit
 from babelens.store.items import Item
+from babelens.tagging.tags import Tag, Tagged
 
-__all__ = ["BabelensError", "CatalogueReport", "Entry", "Hit", "IndexReport", "Item", "Library", "Stopped"]
+__all__ = [
+    "BabelensError",
+    "CatalogueReport",
+    "Entry",
+    "Hit",
+    "IndexReport",
+    "Item",
+    "Library",
+    "Stopped",
+    "Tag",
+    "Tagged",
+]

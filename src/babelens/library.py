@@ -23,15 +23,20 @@ from babelens.indexing.watching import changes
 from babelens.machine import home
 from babelens.search.query import Query
 from babelens.search.ranking import Hit
-from babelens.search.reading import ImageSource, Weighted, read_query
+from babelens.search.reading import ImageSource, Weighted, image_source, read_query, weighted
 from babelens.search.searcher import Searcher
-from babelens.store import catalogue, folders, items, spaces
+from babelens.store import catalogue, folders, spaces
 from babelens.store.database import Database
 from babelens.store.filters import Filter, Filters
-from babelens.store.items import Item
+from babelens.store.items import Item, count_items, newest_items, read_item
 from babelens.store.paths import locate
 from babelens.store.spaces import Space
 from babelens.store.status import Status, count_images, read_status
+from babelens.tagging.describing import Caption
+from babelens.tagging.labels import Labels
+from babelens.tagging.stored import StoredTags
+from babelens.tagging.tagger import THRESHOLD
+from babelens.tagging.tags import Tag, TagCount, Tagged
 from babelens.vectors import Vectors
 from babelens.work import Progress, quiet
 
@@ -59,6 +64,7 @@ class Library:
         self._indexer = Indexer(self._database, self._models, progress)
         self.catalogue = Catalogue(Intake(self._database, self._models, progress))
         self._current: Searcher | None = None
+        self._stored_tags: StoredTags | None = None
 
     def __len__(self) -> int:
         with self._database.reading() as db:
@@ -74,7 +80,7 @@ class Library:
         self.close()
 
     def close(self) -> None:
-        self._current = None
+        self._current = self._stored_tags = None
         self._database.close()
 
     def index(
@@ -127,7 +133,7 @@ class Library:
         Each may be one term, a list, or a mapping to weights. `without` names what pictures should not show.
         `fold` lists near-copies on the best of them, in place of hits of their own.
         """
-        chosen, searcher = Filter.of(**filters), self._searcher()
+        chosen, searcher = self._filter(filters, lang), self._searcher()
         parsed = read_query(
             searcher.model,
             query,
@@ -152,31 +158,85 @@ class Library:
         """`search` for each text, but faster."""
         if isinstance(queries, str):
             raise BadInput("search_many takes a list of texts. For one, use search.")
-        chosen, searcher = Filter.of(**filters), self._searcher()
+        chosen, searcher = self._filter(filters, lang), self._searcher()
         if not (texts := list(queries)):
             return []
         terms, calibrated = searcher.model.text_terms(texts, lang), searcher.model.calibrated
         parsed = [Query(terms[row : row + 1], np.empty(0), calibrated) for row in range(len(texts))]
         return searcher.search(parsed, chosen, limit, cutoff)
 
+    def tag(
+        self,
+        labels: Labels | None = None,
+        *,
+        lang: str | None = None,
+        top: int | None = None,
+        threshold: float = THRESHOLD,
+        items: Sequence[str] | None = None,
+        **filters: Unpack[Filters],
+    ) -> Iterator[Tagged]:
+        """Each item with its tags, from stored vectors: `labels` as written, or the vocabulary's in `lang`.
+
+        Tags are those at least as sure as `threshold`; with `top`, the best that many however unsure.
+        """
+        stored = self._tags()
+        return stored.tag(
+            stored.tagger.tagging(labels, lang, top, threshold), top, self._filter(filters, lang), items
+        )
+
+    def tag_image(
+        self,
+        image: ImageSource,
+        labels: Labels | None = None,
+        *,
+        lang: str | None = None,
+        top: int | None = None,
+        threshold: float = THRESHOLD,
+    ) -> list[Tag]:
+        """`tag` for an image that need not be in the library."""
+        return self._tags().tagger.tagging(labels, lang, top, threshold)(self.embed(images=image))[0]
+
+    def count_tags(
+        self, *, lang: str | None = None, items: Sequence[str] | None = None, **filters: Unpack[Filters]
+    ) -> list[TagCount]:
+        """The built-in tags that occur, the commonest first."""
+        return self._tags().count(lang, self._filter(filters, lang), items)
+
+    def translate_tags(
+        self,
+        lang: str,
+        *,
+        source: str | None = None,
+        items: Sequence[str] | None = None,
+        **filters: Unpack[Filters],
+    ) -> Iterator[Tagged]:
+        """Each item with the keywords of its files and sidecars, in `lang`. `source` hints at theirs."""
+        return self._tags().translate(lang, source, self._filter(filters), items)
+
+    def describe(
+        self, image: ImageSource, captions: Sequence[str] | None = None, *, lang: str | None = None
+    ) -> list[Caption]:
+        """The candidate captions, best first. Without any, one that a vision-language model writes."""
+        return self._tags().describe(image_source(image), captions, lang)
+
     def item(self, id: str, **filters: Unpack[Filters]) -> Item:
         with self._database.reading() as db:
-            return items.read_item(db, id, Filter.of(**filters))
+            return read_item(db, id, self._filter(filters))
 
     def browse(self, limit: int = 20, offset: int = 0, **filters: Unpack[Filters]) -> list[Item]:
         """Items without a query, the newest first."""
         with self._database.reading() as db:
-            return items.newest_items(db, Filter.of(**filters), limit, offset)
+            return newest_items(db, self._filter(filters), limit, offset)
 
     def count(self, **filters: Unpack[Filters]) -> int:
         """Items, where `len` counts their files."""
         with self._database.reading() as db:
-            return items.count_items(db, Filter.of(**filters))
+            return count_items(db, self._filter(filters))
 
     def thumbnail(self, id: str, side: int = 256, **filters: Unpack[Filters]) -> bytes:
         """A JPEG without metadata, of the item's first file that can be read."""
         with self._database.reading() as db:
-            paths = items.read_item(db, id, Filter.of(**filters)).paths
+            paths = read_item(db, id, self._filter(filters)).paths
             return thumbnail((catalogue.source_of(db, path) for path in paths), side)
 
     def embed(
@@ -192,8 +252,8 @@ class Library:
     def warm(self) -> None:
         """Load the model and the index now, so that the first search need not."""
         searcher = self._searcher()
-        searcher.model.image_encoder()
-        self.search("a photo", limit=1)
+        searcher.model.warm()
+        searcher.prepare()
 
     def status(self) -> Status:
         with self._database.reading() as db:
@@ -224,8 +284,18 @@ class Library:
         """Copy the library, as it is at this moment, into a new folder. It may be in use meanwhile."""
         self._database.backup(Path(target).expanduser().absolute())
 
+    def _filter(self, filters: Filters, lang: str | None = None) -> Filter:
+        chosen, tags = Filter.of(**filters), [tag for tag, _ in weighted(filters.get("tags"))]
+        return self._tags().narrowed(chosen, tags, lang) if tags else chosen
+
+    def _tags(self) -> StoredTags:
+        searcher, stored = self._searcher(), self._stored_tags
+        if stored is None or stored.searcher is not searcher:
+            stored = self._stored_tags = StoredTags(searcher, self._progress)
+        return stored
+
     def _scrub(self) -> None:
-        self._current = None
+        self._current = self._stored_tags = None
         shutil.rmtree(self.path / "index", ignore_errors=True)
         self._database.scrub()
 

@@ -13,12 +13,13 @@ CREATE TABLE contents (
     key    TEXT NOT NULL UNIQUE,
     taken  TEXT,
     width  INTEGER,
-    height INTEGER
+    height INTEGER,
+    fingerprint BIGINT  -- see images/fingerprints.py
 );
-INSERT INTO "contents" VALUES(1,'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa','2021-06-15T00:00:00',64,48);
-INSERT INTO "contents" VALUES(2,'bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb','2021-06-15T00:00:00',64,48);
-INSERT INTO "contents" VALUES(3,'cccccccccccccccccccccccccccccccc','2021-06-15T00:00:00',64,48);
-INSERT INTO "contents" VALUES(4,'dddddddddddddddddddddddddddddddd',NULL,NULL,NULL);
+INSERT INTO "contents" VALUES(1,'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa','2021-06-15T00:00:00',64,48,NULL);
+INSERT INTO "contents" VALUES(2,'bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb','2021-06-15T00:00:00',64,48,NULL);
+INSERT INTO "contents" VALUES(3,'cccccccccccccccccccccccccccccccc','2021-06-15T00:00:00',64,48,NULL);
+INSERT INTO "contents" VALUES(4,'dddddddddddddddddddddddddddddddd',NULL,NULL,NULL,NULL);
 CREATE TABLE departed (
     root    BIGINT NOT NULL REFERENCES roots,
     path    BLOB NOT NULL,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from babelens.cli import catalogue, evaluating, indexing, searching, serving, upkeep
+from babelens.cli import catalogue, evaluating, fitting, indexing, searching, serving, tagging, upkeep
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
 
@@ -19,8 +19,11 @@ for command in (
     indexing.index,
     serving.serve,
     serving.prepare,
+    tagging.tag,
+    tagging.describe,
     searching.demo,
     evaluating.eval,
+    fitting.fit,
     upkeep.status,
     upkeep.relocate,
     upkeep.forget,

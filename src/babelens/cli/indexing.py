@@ -8,6 +8,7 @@ from typer import Argument, Option
 from babelens.cli.options import AsJson, LibraryPath, ModelName, opened
 from babelens.cli.output import counted, show, show_json, tally, tell
 from babelens.indexing.refresh import IndexReport
+from babelens.library import Library
 
 _SKIPS_SHOWN = 10
 
@@ -41,6 +42,18 @@ def index(
             if trouble != (trouble := (report.skipped, report.offline)) or changed(report):
                 show_json(report) if as_json else show(summary(report))
                 warn(report)
+
+
+def index_quietly(library: Library, folder: Path | None) -> bool:
+    """Index the folder, if there is one, on the way to another job. Returns whether there are any images."""
+    if folder:
+        report = library.index(folder)
+        if changed(report):
+            tell(summary(report))
+        warn(report)
+    if not len(library):  # Not worth fetching a model for.
+        tell("The library is empty. Add a folder with `babelens index FOLDER`.")
+    return bool(len(library))
 
 
 def changed(report: IndexReport) -> bool:

@@ -26,6 +26,9 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, Option("--until", help="Only photos taken up to the end of this date.")]
 Types = Annotated[list[str] | None, Option("--type", help="Only these file types, such as jpeg,raw.")]
+HavingTags = Annotated[
+    list[str] | None, Option("--tag", help="Only images with this built-in tag, in any language.")
+]
 Where = Annotated[
     list[str] | None, Option("--where", help='Only items such as colour=Blue or "price<50". May be repeated.')
 ]

@@ -9,9 +9,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from babelens.cli.indexing import changed, summary, warn
+from babelens.cli.indexing import index_quietly
 from babelens.cli.options import (
     AsJson,
+    HavingTags,
     InFolder,
     Lang,
     LibraryPath,
@@ -25,7 +26,6 @@ from babelens.cli.options import (
 from babelens.cli.output import as_utf8, plain, printable, show, show_bytes, show_json, tell
 from babelens.demo import QUERIES, sample_folder
 from babelens.errors import BadInput
-from babelens.library import Library
 from babelens.search.ranking import Hit
 from babelens.store.filters import Filter
 from babelens.text.languages import language_tag
@@ -48,6 +48,7 @@ def search(
     until: Until = None,
     types: Types = None,
     where: Where = None,
+    having: HavingTags = None,
     fold: Annotated[bool, Option("--fold", help="Show near-copies of a picture as one hit.")] = False,
     model: ModelName = None,
     library: LibraryPath = None,
@@ -71,10 +72,7 @@ def search(
     texts = [*([query] if query else []), *(also or ())]
     weighted = bool(image or like or also or without)  # On its own, "2^10" is meant as it stands.
     with opened(library, model, create=folder is not None) as source:
-        if folder:
-            _index_quietly(source, folder)
-        if not len(source):  # Not worth fetching a model for.
-            tell("The library is empty. Add a folder with `babelens index FOLDER`.")
+        if not index_quietly(source, folder):
             return
         hits = source.search(
             _weights([as_utf8(term) for term in texts]) if weighted else as_utf8(texts[0]),
@@ -89,6 +87,7 @@ def search(
             until=until,
             types=types,
             where=where,
+            tags=[*map(as_utf8, having or ())],
             fold=fold,
         )
         if not hits:
@@ -106,7 +105,7 @@ def demo(
     """Try it on sample photos, in a library of their own."""
     folder = sample_folder()
     with opened(library or folder.with_name("library"), model) as source:
-        _index_quietly(source, folder)
+        index_quietly(source, folder)
         queries = [as_utf8(query)] if query else QUERIES
         found = source.search_many(queries, limit=3 if query else 1, folder=folder)
     for text, hits in zip(queries, found, strict=True):
@@ -118,13 +117,6 @@ def demo(
             for line in [f"{hit.relevance:6.0%}  {hit.path}" for hit in hits] or ["        nothing matches"]:
                 show(line)
     tell('Now your own photos: babelens search "a dog in the snow" ~/Pictures')
-
-
-def _index_quietly(library: Library, folder: Path) -> None:
-    report = library.index(folder)
-    if changed(report):
-        tell(summary(report))
-    warn(report)
 
 
 def _weights(terms: Sequence[str] | None) -> dict[str, float]:

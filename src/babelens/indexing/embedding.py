@@ -107,7 +107,8 @@ class Embedding(Generic[T]):
             with self.database.writing() as db:
                 if new:
                     spaces.add_contents(
-                        db, [Content(key, e.taken, e.width, e.height) for key, e in new.items()]
+                        db,
+                        [Content(key, e.taken, e.width, e.height, e.fingerprint) for key, e in new.items()],
                     )
                     spaces.add_vectors(db, self.space, list(new), np.stack([e.vector for e in new.values()]))
                 self.save(db, ready)

@@ -12,7 +12,7 @@ import numpy as np
 from babelens.errors import ModelError
 from babelens.machine import cache, clear_partial, replacing
 from babelens.models.checkpoints import Checkpoint
-from babelens.vectors import Array, Vectors
+from babelens.vectors import Array
 from babelens.work import Progress
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ class Tower(ABC):
         except Exception as error:  # The runtime's errors share no base class.
             raise ModelError(f"Cannot load {folder}: {error}. Delete that folder to rebuild it.") from error
 
-    def run(self, x: Array) -> Vectors:
-        return np.asarray(self._run(x)[0][0])
+    def run(self, x: Array) -> Array:
+        return self._run(x)[0]
 
     @abstractmethod
     def write(self, folder: Path) -> None:

@@ -3,7 +3,7 @@
 import os
 import platform
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -32,19 +32,20 @@ class TextEncoder(Protocol):
 
 def embed_whole(encoder: TextEncoder, texts: Sequence[str]) -> Vectors:
     """A text too long for the encoder is read in parts, which are averaged by length. Nothing is cut."""
-    parts = [_parts(encoder, text) for text in texts]
-    flat = [part for pieces in parts for part in pieces]
+    split = [parts(encoder.fits, text) for text in texts]
+    flat = [part for pieces in split for part in pieces]
     weighted = encoder.embed(flat) * np.array([[len(part) or 1] for part in flat], np.float32)
-    return unit(np.add.reduceat(weighted, np.cumsum([0, *map(len, parts[:-1])])))
+    return unit(np.add.reduceat(weighted, np.cumsum([0, *map(len, split[:-1])])))
 
 
-def _parts(encoder: TextEncoder, text: str) -> list[str]:
-    if len(text) < 2 or encoder.fits(text):
+def parts(fits: Callable[[str], bool], text: str) -> list[str]:
+    """`text`, halved at a natural break until every part fits."""
+    if len(text) < 2 or fits(text):
         return [text]
     middle = len(text) // 2
     breaks = [at + 1 for at in range(middle // 2, middle + middle // 2) if text[at] in " 。、,"]
     at = min(breaks, key=lambda at: abs(at - middle), default=middle)
-    return _parts(encoder, text[:at].strip()) + _parts(encoder, text[at:].strip())
+    return parts(fits, text[:at].strip()) + parts(fits, text[at:].strip())
 
 
 def asked_device() -> str | None:

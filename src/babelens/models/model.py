@@ -7,16 +7,18 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from babelens.errors import BadImage, BadInput, TooLarge
 from babelens.machine import cores, require
-from babelens.models.checkpoints import DEFAULT_MODEL, Checkpoint, Identity
+from babelens.models.bundle import Bundle
+from babelens.models.checkpoints import DEFAULT_MODEL, SENTENCE_ENCODER, Checkpoint, Identity
 from babelens.models.encoders import ImageEncoder, TextEncoder, asked_device, embed_whole, usable_gpu
-from babelens.models.onnx_towers import SiglipImages, SiglipTexts
+from babelens.models.evidence import Interpreter
+from babelens.models.memo import remembered
+from babelens.models.onnx_towers import Reader, SiglipImages, SiglipTexts
 from babelens.models.terms import Terms
+from babelens.models.text_side import TextSide
 from babelens.text.normalise import normalise
-from babelens.vectors import Array, Scores, Vectors
+from babelens.vectors import Array, Scores, Vectors, unit
 from babelens.work import Progress, batched, in_parallel, quiet
 
 if TYPE_CHECKING:
@@ -36,10 +38,14 @@ class Embedded(NamedTuple):
     taken: datetime | None
     width: int
     height: int
+    fingerprint: int
 
 
 class Model:
-    """Each part loads on first use, so a search never waits for the image tower. Threads may share it."""
+    """Each part loads on first use, so a search never waits for the image tower. Threads may share it.
+
+    `plain` leaves out all that was fitted to the model. `remember` caches text vectors on disk.
+    """
 
     def __init__(
         self,
@@ -80,16 +86,37 @@ class Model:
         return result.vector
 
     def text_terms(self, texts: Sequence[str], lang: str | None = None) -> Terms:
-        return Terms.of(embed_whole(self.text_encoder(), [clean(text, lang) for text in texts]), 0, 10, 0)
+        return self.text_side.terms([clean(text, lang) for text in texts], lang)
 
     def vector_terms(self, vectors: Vectors) -> Terms:
-        return Terms.of(vectors, 0, 10, 0)
-
-    calibrated = False
-    correction = "none"
+        return self.text_side.vector_terms(vectors)
 
     def hubness(self, images: Vectors) -> Scores:
-        return np.zeros(len(images), np.float32)
+        return self.text_side.hubness(images)
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether relevance means anything. Without that, no hit is cut off."""
+        return bool((bundle := self.text_side.bundle) and bundle.calibration)
+
+    @property
+    def correction(self) -> str:
+        """Names what was fitted to the model."""
+        return bundle.digest if (bundle := self.text_side.bundle) else "none"
+
+    @property
+    def text_side(self) -> TextSide:
+        def load() -> TextSide:
+            bundle = None if self.plain else Bundle.find(self.identity)
+            embed = self._embed_remembered if self._remember else self._embed
+            return TextSide(embed, self._embed_remembered, Interpreter(self._reader), bundle)
+
+        return self._once("text side", load)
+
+    def warm(self) -> None:
+        """Fetch, compile and load every part."""
+        self.image_encoder()
+        self.text_terms(["a photo", "ảnh", "mot buc anh"])
 
     def image_encoder(self, expected: int = 1) -> ImageEncoder:
         if device := self._device(expected >= _WORTH_A_GPU):
@@ -105,6 +132,18 @@ class Model:
 
             return self._once(f"text {device}", lambda: TorchTexts(self._network(device)))
         return self._once("text", lambda: SiglipTexts(self.checkpoint, min(cores(), 4), self._progress))
+
+    def _reader(self) -> Reader:
+        return self._once(
+            "reader", lambda: Reader(Checkpoint(SENTENCE_ENCODER), min(cores(), 4), self._progress)
+        )
+
+    def _embed(self, texts: Sequence[str]) -> Vectors:
+        return embed_whole(self.text_encoder(), texts)
+
+    def _embed_remembered(self, texts: Sequence[str]) -> Vectors:
+        key = f"{self.identity.text_side}-{self._device(bulk=False) or 'onnx'}"
+        return unit(remembered(key, self._embed, texts, self._progress))
 
     def _device(self, bulk: bool) -> str | None:
         """Where PyTorch runs the job, or None if ONNX Runtime does."""
@@ -147,13 +186,20 @@ def _embed_batch(
     encoder: ImageEncoder, batch: list[tuple[T, Path | bytes]]
 ) -> list[tuple[T, Embedded | BadImage]]:
     from babelens.images.decoding import decode
+    from babelens.images.fingerprints import fingerprint
 
-    def prepare(source: Path | bytes) -> tuple[Array, datetime | None, int, int] | BadImage:
+    def prepare(source: Path | bytes) -> tuple[Array, datetime | None, int, int, int] | BadImage:
         try:
             photo = decode(source, encoder.side)
         except BadImage as error:
             return type(error)(str(error))  # Without its traceback, which holds on to the pixels.
-        return encoder.prepare(photo.pixels), photo.taken, photo.width, photo.height
+        return (
+            encoder.prepare(photo.pixels),
+            photo.taken,
+            photo.width,
+            photo.height,
+            fingerprint(photo.pixels),
+        )
 
     prepared = [prepare(source) for _, source in batch]
     good = [entry[0] for entry in prepared if not isinstance(entry, BadImage)]

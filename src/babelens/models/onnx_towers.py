@@ -1,16 +1,20 @@
 """The tuned CPU path: each tower's input preparation, around its compiled graph."""
 
 import json
+import re
 import shutil
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
 from babelens.models.compiled import Tower
-from babelens.models.tokens import read_tokens, word_pieces, write_token_table, write_vocabulary
-from babelens.vectors import Array, Vectors
+from babelens.models.encoders import parts
+from babelens.models.tokens import read_tokens, write_token_table
+from babelens.text.words import UNSPACED, has_letters
+from babelens.vectors import Array, Vectors, unit
 from babelens.work import in_parallel
 
 if TYPE_CHECKING:
@@ -35,7 +39,7 @@ class SiglipImages(Tower):
         return patches.transpose(0, 2, 1, 3).reshape(count * count, -1)
 
     def embed(self, prepared: Sequence[Array]) -> Vectors:
-        return np.stack([self.run(patches) for patches in prepared])
+        return np.concatenate([self.run(patches) for patches in prepared])
 
     def write(self, folder: Path) -> None:
         preprocessing = self.checkpoint.preprocessing()
@@ -59,26 +63,31 @@ class SiglipImages(Tower):
 
 
 class _TextTower(Tower):
-    table: str
-    positions: str
+    table: ClassVar[str]
+    vocabulary: ClassVar[str]
+
+    @abstractmethod
+    def tokenise(self, text: str) -> list[int]: ...
+
+    @abstractmethod
+    def length(self) -> int:
+        """The most tokens that the checkpoint was trained on."""
 
     def fits(self, text: str) -> bool:
         return len(self.tokenise(text)) <= self._length
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
-        each = map if len(texts) == 1 else in_parallel
-        return np.stack(list(each(lambda text: self.run(self._rows(text)), texts)))
-
-    def tokenise(self, text: str) -> list[int]:
-        raise NotImplementedError
-
     def write(self, folder: Path) -> None:
         write_token_table(folder / "tokens", self.checkpoint.pieces(self.table))
-        (folder / "input.json").write_text(json.dumps(self.checkpoint[self.positions].shape), "ascii")
+        shutil.copyfile(self.checkpoint.folder / self.vocabulary, folder / "tokenizer.model")
+        width = next(self.checkpoint.pieces(self.table)).shape[1]
+        (folder / "input.json").write_text(json.dumps([self.length(), width]), "ascii")
 
     def open(self, folder: Path) -> None:
+        from sentencepiece import SentencePieceProcessor
+
         shape: list[int] = json.loads((folder / "input.json").read_bytes())
         self._folder, (self._length, self._width) = folder, shape
+        self._tokeniser = SentencePieceProcessor(model_proto=(folder / "tokenizer.model").read_bytes())
 
     def probes(self) -> list[Array]:
         return [self._rows(text) for text in _PROBE_TEXTS]
@@ -90,22 +99,19 @@ class _TextTower(Tower):
 class SiglipTexts(_TextTower):
     name = "text"
     table = "text_model.embeddings.token_embedding.weight"
-    positions = "text_model.embeddings.position_embedding.weight"
+    vocabulary = "tokenizer.model"
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        each = map if len(texts) == 1 else in_parallel
+        return np.concatenate(list(each(lambda text: self.run(self._rows(text)), texts)))
 
     def tokenise(self, text: str) -> list[int]:
         """The tower was trained on padded text with no mask, so the padding is part of its input."""
         ids = [*self._tokeniser.encode(text), self._tokeniser.eos_id()]
         return ids + [self._tokeniser.pad_id()] * (self._length - len(ids))
 
-    def write(self, folder: Path) -> None:
-        super().write(folder)
-        shutil.copyfile(self.checkpoint.folder / "tokenizer.model", folder / "tokenizer.model")
-
-    def open(self, folder: Path) -> None:
-        from sentencepiece import SentencePieceProcessor
-
-        super().open(folder)
-        self._tokeniser = SentencePieceProcessor(model_proto=(folder / "tokenizer.model").read_bytes())
+    def length(self) -> int:
+        return len(self.checkpoint["text_model.embeddings.position_embedding.weight"])
 
     def build(self, graph: "Graph") -> str:
         from babelens.models.compiler.towers import siglip_text
@@ -113,20 +119,64 @@ class SiglipTexts(_TextTower):
         return siglip_text(graph, self.checkpoint)
 
 
-class BertTexts(_TextTower):
+class Reading(NamedTuple):
+    """A text as the multilingual encoder understands it."""
+
+    words: list[str]
+    """Each with the space before it, if any. Scripts without spaces come as the tokeniser's pieces."""
+    states: Array
+    """For each word, what sets it apart from the rest of its sentence."""
+    sentence: Vectors
+
+
+class Reader(_TextTower):
     name = "language"
     table = "embeddings.word_embeddings.weight"
-    positions = "embeddings.position_embeddings.weight"
+    vocabulary = "sentencepiece.bpe.model"
+
+    def read(self, text: str) -> Reading:
+        words: list[str] = []
+        states, tops = [], []
+        for part in parts(self.fits, re.sub(r"[^\W\d]{4,}", self._cased, text)):
+            tokens = self.run(self._rows(part))
+            # The encoder was trained to make each token say the whole sentence. A lone word keeps a share.
+            own = tokens[1:] - 0.7 * tokens.mean(0)
+            for word, positions in _words(self._tokeniser.encode(part, out_type=str)):
+                words.append(word.lower())
+                states.append(own[positions].mean(0))
+            tops.append(tokens[:, self._width :])
+        states_or_none = np.array(states, np.float32).reshape(-1, 2 * self._width)
+        return Reading(words, states_or_none, unit(np.concatenate(tops).mean(0)))
+
+    def _cased(self, word: re.Match[str]) -> str:
+        """The encoder knows names and German nouns by their capitals: they then split into fewer pieces."""
+        return min(word[0], word[0].capitalize(), key=lambda form: len(self._tokeniser.encode(form)))
 
     def tokenise(self, text: str) -> list[int]:
-        return word_pieces(self._folder / "vocabulary", text)
+        """XLM-R numbers its pieces one higher than SentencePiece does, after its own four markers."""
+        return [0, *(piece + 1 if piece else 3 for piece in self._tokeniser.encode(text)), 2]
 
-    def write(self, folder: Path) -> None:
-        super().write(folder)
-        pieces = (self.checkpoint.folder / "vocab.txt").read_text("utf-8").removesuffix("\n").split("\n")
-        write_vocabulary(folder / "vocabulary", pieces)
+    def length(self) -> int:
+        return int(self.checkpoint.settings("sentence_bert_config")["max_seq_length"])
 
     def build(self, graph: "Graph") -> str:
-        from babelens.models.compiler.towers import bert
+        from babelens.models.compiler.towers import xlm_roberta
 
-        return bert(graph, self.checkpoint)
+        return xlm_roberta(graph, self.checkpoint)
+
+
+def _words(pieces: list[str]) -> list[tuple[str, list[int]]]:
+    """Join the tokeniser's pieces into words, each with its pieces' positions. Punctuation drops out."""
+    words: list[tuple[str, list[int]]] = []
+    gap, open_word = "", False
+    for position, piece in enumerate(pieces):
+        text = piece.removeprefix("▁")
+        gap += " " * (text != piece)
+        if not has_letters(text):
+            gap, open_word = gap + text, False
+        elif open_word and not gap and not UNSPACED.search(words[-1][0][-1] + text[0]):
+            words[-1] = words[-1][0] + text, [*words[-1][1], position]
+        else:
+            words.append((gap[-1:] + text, [position]))
+            gap, open_word = "", True
+    return words

@@ -8,6 +8,9 @@ import numpy as np
 
 from babelens.vectors import Array, Scores, Vectors
 
+UNCALIBRATED = 10.0, 0.0
+"""The slope and offset of a model that has no calibration: enough to mix terms, not to cut off."""
+
 
 @dataclass(frozen=True)
 class Terms:

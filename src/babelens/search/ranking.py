@@ -12,6 +12,7 @@ from babelens.store.database import Connection
 from babelens.store.filters import Filter
 from babelens.store.index import View
 from babelens.store.items import Item, items_showing, read_items
+from babelens.store.spaces import fingerprints
 from babelens.vectors import Array, Scores, best
 from babelens.work import batched
 
@@ -84,7 +85,11 @@ class Ranking:
                 for item in owners.get(rows["content"][row], ()):
                     found.setdefault(item, row)
             if fold:
-                groups = folding.fold(list(found), vectors[list(found.values())], end)
+                contents = rows["content"][list(found.values())].tolist()
+                prints = fingerprints(self.db, contents)
+                groups = folding.fold(
+                    list(found), vectors[list(found.values())], [*map(prints.get, contents)], end
+                )
             else:
                 groups = [[item] for item in found]
             if len(groups) >= end or complete:

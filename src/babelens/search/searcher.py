@@ -14,7 +14,7 @@ from babelens.store import codec
 from babelens.store.database import Database, counter
 from babelens.store.filters import Filter
 from babelens.store.index import Correction, Index
-from babelens.store.items import check_page, contents_of, contents_passing
+from babelens.store.items import check_page, contents_passing, item_contents
 from babelens.store.spaces import Space, read_vectors
 from babelens.vectors import Array, Vectors, unit
 
@@ -46,7 +46,7 @@ class Searcher:
 
     def item_vector(self, item: str, chosen: Filter) -> Vectors:
         with self.database.reading() as db:
-            _, rows = read_vectors(db, self.space, contents_of(db, item, chosen))
+            _, rows = read_vectors(db, self.space, item_contents(db, chosen, [item]).get(item, []))
         if not len(rows):
             raise NotFound(f"The library has no item {item!r}.")
         return unit(codec.decode(rows).mean(0))

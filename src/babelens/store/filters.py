@@ -29,6 +29,8 @@ class Filters(TypedDict, total=False):
     """Type names or extensions, such as "raw" or "jpg"."""
     where: Where
     """Attributes, as {"colour": "Blue", "price": {"lt": 50}} or ["colour=Blue", "price<50"]."""
+    tags: str | Iterable[str] | None
+    """Built-in tags that must all apply: concept ids, or names in any language."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Filter:
     until: str | None = None
     types: frozenset[str] = frozenset()
     conditions: tuple[Condition, ...] = ()
+    contents: str | None = None
+    """A JSON list of the only pictures that may pass. Tags are not stored, so they come as this."""
 
     @classmethod
     def of(cls, **given: Unpack[Filters]) -> Self:
@@ -81,6 +85,8 @@ class Filter:
             clauses.append((dated, [self.since or "", f"{self.until or ''}~"]))
         if self.types:
             clauses.append((f"type IN ({','.join('?' * len(self.types))})", list(self.types)))
+        if self.contents is not None:
+            clauses.append(("+content IN (SELECT value FROM json_each(?))", [self.contents]))
         clauses += [condition.where(db, few) for condition in self.conditions]
         return _joined(" AND ", clauses)
 

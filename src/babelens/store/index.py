@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numkong
@@ -36,7 +37,9 @@ class Correction:
 class View:
     """The index at one moment. Rows may belong to pictures that have since left the library."""
 
-    def __init__(self, *segments: Array, before: "View | None" = None) -> None:
+    def __init__(self, name: str, *segments: Array, before: "View | None" = None) -> None:
+        self.name = name
+        """While it stays the same, rows are only added at the end."""
         self.segments = segments
         # The snapshot's columns are gathered once, not again for each addition to the tail.
         self._head: dict[str, Array] = before._head if before else {}
@@ -62,6 +65,16 @@ class View:
         found[old], found[~old] = snapshot[positions[old]], tail[positions[~old] - len(snapshot)]
         return found
 
+    def positions(self, contents: Array) -> Array:
+        """Where these pictures are, or -1."""
+        return np.asarray(self._positions[np.minimum(contents, len(self._positions) - 1)])
+
+    @cached_property
+    def _positions(self) -> Array:
+        table = np.full(self.contents.max(initial=0) + 2, -1)
+        table[self.contents] = np.arange(len(self))
+        return table
+
     def blocks(self) -> Iterator[Array]:
         for rows in self.segments:
             yield from (rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK))
@@ -79,23 +92,22 @@ class Index:
         numbers = [("id", "<i8"), ("content", "<i8"), ("hubness", "<f4")]
         self._layout = np.dtype(numbers + codec.layout(space.dimensions).descr)
         self._lock = threading.Lock()
-        self._stem = ""
-        self._view = View(*[np.empty(0, self._layout)] * 2)
+        self._view = View("", *[np.empty(0, self._layout)] * 2)
 
     def view(self, db: Connection) -> View:
         """The index, brought up to what this transaction sees."""
         with self._lock:
             stem = f"{self.space.name}-{self._correction.name}-{counter(db, 'epoch'):x}"
-            if stem != self._stem:
-                self._view, self._stem = View(self._load(db, stem), np.empty(0, self._layout)), stem
+            if stem != self._view.name:
+                self._view = View(stem, self._load(db, stem), np.empty(0, self._layout))
             snapshot, tail = self._view.segments
             newest = next((int(rows["id"][-1]) for rows in (tail, snapshot) if len(rows)), 0)
             if added := list(self._read(db, newest)):
                 tail = np.concatenate([tail, *added])
                 if len(tail) > _LONGEST_TAIL:
-                    self._view = View(self._save(np.concatenate([snapshot, tail])), tail[:0].copy())
+                    self._view = View(stem, self._save(np.concatenate([snapshot, tail])), tail[:0].copy())
                 else:
-                    self._view = View(snapshot, tail, before=self._view)
+                    self._view = View(stem, snapshot, tail, before=self._view)
             return self._view
 
     def _read(self, db: Connection, after: int) -> Iterator[Array]:
@@ -124,9 +136,9 @@ class Index:
         return np.empty(0, self._layout)
 
     def _save(self, rows: Array) -> Array:
-        file = self._folder / f"{self._stem}{_checksum(rows)}"
+        file = self._folder / f"{self._view.name}{_checksum(rows)}"
         with suppress(OSError):  # On a full disk, searches still work from memory.
-            older = list(self._folder.glob("[!.]*"))
+            older = list(self._folder.glob("[!.]*.*"))
             with replacing(file) as draft:
                 rows.tofile(draft)
             rows = np.memmap(file, self._layout, "r").view(np.ndarray)

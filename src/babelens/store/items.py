@@ -83,12 +83,6 @@ def read_items(db: Connection, ids: Sequence[str], chosen: Filter) -> dict[str, 
     }
 
 
-def contents_of(db: Connection, item: str, chosen: Filter) -> list[int]:
-    condition, parameters = chosen.where(db, few=True)
-    query = f"SELECT DISTINCT content FROM images WHERE item = ? AND {condition}"
-    return [content for (content,) in db.execute(query, [item, *parameters])]
-
-
 def read_item(db: Connection, item: str, chosen: Filter) -> Item:
     if not (found := item.isprintable() and read_items(db, [item], chosen)):
         raise NotFound(f"The library has no item {item!r}.")
@@ -121,3 +115,19 @@ def check_page(limit: int, offset: int) -> None:
         raise BadInput(f"The limit is {limit}. Ask for at least one hit.")
     if offset < 0:
         raise BadInput(f"The offset is {offset}. The first page starts at 0.")
+
+
+def item_contents(db: Connection, chosen: Filter, ids: Sequence[str] | None) -> dict[str, list[int]]:
+    """The pictures of each item that passes, in the order of their paths; or of those among `ids`."""
+    condition, parameters = chosen.where(db, few=ids is not None)
+    if ids is None:
+        rows = db.execute(
+            f"SELECT item, content FROM images WHERE {condition} ORDER BY root, path", parameters
+        ).fetchall()
+    else:
+        query = f"SELECT item, content FROM images WHERE item IN ({{keys}}) AND {condition}"
+        rows = rows_for(db, query, [id for id in ids if id.isprintable()], parameters)
+    found: dict[str, list[int]] = {id: [] for id in ids or ()}
+    for item, content in dict.fromkeys(rows):
+        found.setdefault(item, []).append(content)
+    return {item: contents for item, contents in found.items() if contents}

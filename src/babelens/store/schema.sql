@@ -36,7 +36,8 @@ CREATE TABLE contents (
     key    TEXT NOT NULL UNIQUE,
     taken  TEXT,
     width  INTEGER,
-    height INTEGER
+    height INTEGER,
+    fingerprint BIGINT  -- see images/fingerprints.py
 );
 CREATE INDEX contents_by_time ON contents (taken);
 

@@ -31,6 +31,7 @@ class Content(NamedTuple):
     taken: datetime | None = None
     width: int | None = None
     height: int | None = None
+    fingerprint: int | None = None
 
 
 def space_in(db: Connection, state: Literal["active", "filling"]) -> Space | None:
@@ -82,8 +83,9 @@ def lacking(db: Connection, space: Space) -> dict[str, list[Path]]:
 
 def add_contents(db: Connection, contents: Sequence[Content]) -> None:
     db.executemany(
-        "INSERT INTO contents (key, taken, width, height) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        [(key, taken and taken.isoformat(timespec="seconds"), *size) for key, taken, *size in contents],
+        "INSERT INTO contents (key, taken, width, height, fingerprint) VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT DO NOTHING",
+        [(key, taken and taken.isoformat(timespec="seconds"), *rest) for key, taken, *rest in contents],
     )
 
 
@@ -109,3 +111,7 @@ def read_vectors(
 
 def unpack(space: Space, data: Sequence[bytes]) -> Array:
     return np.frombuffer(b"".join(data), codec.layout(space.dimensions))
+
+
+def fingerprints(db: Connection, contents: Sequence[int]) -> dict[int, int | None]:
+    return dict(rows_for(db, "SELECT id, fingerprint FROM contents WHERE id IN ({keys})", contents))

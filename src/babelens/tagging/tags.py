@@ -22,3 +22,12 @@ class Tag:
 class Tagged(Item):
     tags: list[Tag]
     """The surest first."""
+
+
+@dataclass(frozen=True)
+class TagCount:
+    label: str
+    concept: str
+    count: int
+    """Items that have this tag or a narrower one."""
+    untranslated: bool

@@ -55,7 +55,7 @@ class Diacritics:
                 for spelling in (self._spellings.get(word, [word]) if word else [_EDGE])
             }
         best = paths[_EDGE][1][:-1]
-        pairs = list(pairwise(best)) or [(_EDGE, *best)]
+        pairs = list(pairwise(best)) or [(_EDGE, "".join(best))]
         spellings = iter(best)
         restored = re.sub(r"[^\W_]+", lambda _: next(spellings), text)
         return restored, sum(pair in self._pairs for pair in pairs) / len(pairs)

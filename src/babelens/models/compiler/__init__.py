@@ -9,7 +9,7 @@ import numpy as np
 
 from babelens.models.compiler.graph import Graph, Precision, Value
 from babelens.models.sessions import open_graph
-from babelens.vectors import Array
+from babelens.vectors import Array, unit
 
 MIN_AGREEMENT = 0.985
 """The mean cosine with float32 that a fast graph must reach. Sound ones give 0.995 or more."""
@@ -29,7 +29,7 @@ def compile_graph(
         graph = Graph(folder, precision, {} if precision == "float32" else ranges)
         file = graph.save(probes[0].dtype.type, build(graph))
         found = np.concatenate([vector for (vector,) in map(open_graph(file), probes)])
-        agreement = float((found * expected).sum(1).mean())
+        agreement = float((unit(found) * unit(expected)).sum(1).mean())
         if agreement >= MIN_AGREEMENT:
             break
     return precision, agreement

@@ -1,4 +1,4 @@
-"""The architectures that the compiler knows, each from one input's tokens to its unit vector."""
+"""The architectures that the compiler knows, each for one input at a time."""
 
 from collections.abc import Sequence
 
@@ -32,16 +32,18 @@ def siglip_text(g: Graph, weights: Checkpoint) -> Value:
     return g("LpNormalization", g.exact(x, _layer(weights, "text_model.head")))
 
 
-def bert(g: Graph, weights: Checkpoint) -> Value:
-    """Takes a row of the token table for each token. Gives the first token's state beside the mean state."""
+def xlm_roberta(g: Graph, weights: Checkpoint) -> Value:
+    """Takes a row of the token table for each token, and gives two of each token's states, side by side.
+
+    Words line up across languages best three quarters of the way up, and sentences at the top.
+    """
     config = weights.settings()
-    epsilon = config["layer_norm_eps"]
-    skipped = 2 if config["model_type"] == "xlm-roberta" else 0
-    positions = weights["embeddings.position_embeddings.weight"][skipped:]
+    epsilon, depth, states = config["layer_norm_eps"], config["num_hidden_layers"], []
+    positions = weights["embeddings.position_embeddings.weight"][2:]  # The first two are for padding.
     positions += weights["embeddings.token_type_embeddings.weight"][0]
     x = g("Add", "x", g("Slice", positions, [0], g("Shape", "x", end=1)))
     x = g.norm(x, _layer(weights, "embeddings.LayerNorm"), epsilon)
-    for number in range(config["num_hidden_layers"]):
+    for number in range(depth):
         block = f"encoder.layer.{number}"
         qkv = g.linear(x, _fused(weights, f"{block}.attention.self.{{}}", ["query", "key", "value"]))
         mixed = g.attention(qkv, config["num_attention_heads"], config["hidden_size"])
@@ -50,7 +52,8 @@ def bert(g: Graph, weights: Checkpoint) -> Value:
         hidden = g("Gelu", g.linear(x, _layer(weights, f"{block}.intermediate.dense")))
         x = g("Add", x, g.linear(hidden, _layer(weights, f"{block}.output.dense"), after_gelu=True))
         x = g.norm(x, _layer(weights, f"{block}.output.LayerNorm"), epsilon)
-    return g("LpNormalization", g("Concat", g("Gather", x, [0]), g("ReduceMean", x, [0]), axis=1))
+        states.append(x)
+    return g("Concat", states[depth * 3 // 4 - 1], x, axis=1)
 
 
 def _siglip_blocks(

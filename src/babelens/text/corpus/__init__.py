@@ -1,4 +1,4 @@
-"""Text that was written for fitting Babelens. All of it is model-written, and no native speaker has checked it."""
+"""Text for fitting Babelens. All of it is model-written, and no native speaker has checked it."""
 
 from pathlib import Path
 

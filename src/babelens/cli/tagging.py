@@ -1,0 +1,206 @@
+"""`babelens tag` and `babelens describe`."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from babelens.cli.indexing import index_quietly
+from babelens.cli.options import (
+    AsJson,
+    HavingTags,
+    InFolder,
+    Lang,
+    LibraryPath,
+    ModelName,
+    Since,
+    Types,
+    Until,
+    Where,
+    opened,
+)
+from babelens.cli.output import as_utf8, counted, plain, show, show_json, tally, tell
+from babelens.concepts.vocabulary import languages, names
+from babelens.errors import BadInput
+from babelens.store.filters import Filters
+from babelens.tagging.naming import tag_language
+from babelens.tagging.tagger import THRESHOLD
+from babelens.tagging.tags import Tag, TagCount, Tagged
+
+Program = Literal["lightroom", "digikam", "darktable"]
+
+
+def tag(
+    path: Annotated[Path | None, Argument(help="A folder to index first and tag, or one image.")] = None,
+    lang: Lang = None,
+    labels: Annotated[
+        str | None, Option(help="Your own labels: a file with a list or a table, or words between commas.")
+    ] = None,
+    top: Annotated[int | None, Option(min=1, help="The best so many tags, however unsure.")] = None,
+    threshold: Annotated[float, Option(min=0, max=1, help="The confidence that a tag needs.")] = THRESHOLD,
+    count: Annotated[
+        bool, Option("--count", help="Count the built-in tags, in place of listing them.")
+    ] = False,
+    translate: Annotated[
+        bool, Option("--translate", help="Translate the keywords that photos already have into --lang.")
+    ] = False,
+    source_lang: Annotated[str | None, Option("--from", help="The language of those keywords.")] = None,
+    csv: Annotated[Path | None, Option(help="Write the tags to this CSV file.")] = None,
+    xmp: Annotated[Program | None, Option(help="Write XMP sidecars for this program.")] = None,
+    list_languages: Annotated[bool, Option("--languages", help="List the vocabulary's languages.")] = False,
+    having: HavingTags = None,
+    inside: InFolder = None,
+    since: Since = None,
+    until: Until = None,
+    types: Types = None,
+    where: Where = None,
+    model: ModelName = None,
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tag images, with the built-in vocabulary or your own labels. Images are never changed.
+
+    \b
+    babelens tag ~/Pictures --lang vi
+    babelens tag ~/Products --labels categories.csv --top 1 --csv tags.csv
+    babelens tag ~/Pictures --translate --lang de --xmp digikam
+    """
+    if list_languages:
+        for language in sorted(languages()):
+            size = len(names(language))
+            show_json({"lang": language, "concepts": size}) if as_json else show(f"{language:9} {size:5,}")
+        return
+    single = path if path and path.is_file() else None
+    if (count or translate) and (labels or top or single or (count and (translate or csv or xmp))):
+        raise BadInput("--count and --translate work on a library or a folder, without --labels or --top.")
+    if translate and not lang:
+        raise BadInput("--translate needs --lang, the language to translate into.")
+    if csv and xmp:
+        raise BadInput("Give --csv or --xmp, and run the command again for the other.")
+    own = None if labels is None else _read_labels(labels)
+    if own is None:
+        tag_language(lang)  # Indexing may take long, so a mistake here is reported before it.
+    filters = Filters(
+        folder=inside or path,
+        since=since,
+        until=until,
+        types=types,
+        where=where,
+        tags=[*map(as_utf8, having or ())],
+    )
+    with opened(library, model, create=path is not None) as source:
+        photos: Iterable[Tagged]
+        if single:
+            tags = source.tag_image(single, own, lang=lang, top=top, threshold=threshold)
+            photos = [Tagged("", (single.absolute(),), {}, None, False, tags)]
+        elif not index_quietly(source, path):
+            return
+        elif count:
+            _show_counts(source.count_tags(lang=lang, **filters), as_json)
+            return
+        elif translate and lang:
+            photos = source.translate_tags(lang, source=source_lang, **filters)
+        else:
+            photos = source.tag(own, lang=lang, top=top, threshold=threshold, **filters)
+        if csv:
+            from babelens.tagging.spreadsheet import write_csv
+
+            rows = write_csv(photos, csv)
+            show_json({"csv": csv, "rows": rows}) if as_json else show(
+                f"Wrote {counted(rows, 'row')} to {csv}."
+            )
+        elif xmp:
+            _write_sidecars(photos, xmp, as_json)
+        else:
+            _show_tags(photos, as_json)
+
+
+def describe(
+    images: list[Path],
+    caption: Annotated[list[str] | None, Option(help="A candidate caption. May be repeated.")] = None,
+    captions: Annotated[Path | None, Option(help="A file of candidates, one to a line.")] = None,
+    limit: Annotated[int, Option("--limit", "-n", min=1, help="The most candidates to show.")] = 5,
+    lang: Lang = None,
+    model: ModelName = None,
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank your captions for an image, in any language. Without any, write one in English.
+
+    \b
+    babelens describe photo.jpg --caption "ein Hund im Schnee" --caption "eine Katze"
+    babelens describe photo.jpg
+    """
+    from babelens.datasets.lines import read_lines
+
+    candidates = [*map(as_utf8, caption or ())]
+    candidates += [line.strip() for _, line in read_lines(captions) if line.strip()] if captions else []
+    with opened(library, model, create=False) as source:
+        for image in images:
+            found = source.describe(image, candidates if caption or captions else None, lang=lang)[:limit]
+            if as_json:
+                show_json({"path": image.absolute(), "captions": found})
+                continue
+            show(image)
+            for entry in found:
+                show(f"{entry.relevance:6.0%}  {entry.text}")
+
+
+def _read_labels(given: str) -> list[tuple[str, ...]]:
+    from babelens.datasets.labels import read_labels
+
+    if os.path.exists(given) or given.lower().endswith((".txt", ".csv", ".tsv", ".jsonl", ".xlsx")):  # noqa: PTH110  (any text)
+        return read_labels(Path(given))
+    return [(label.strip(),) for label in as_utf8(given).split(",") if label.strip()]
+
+
+def _show_tags(photos: Iterable[Tagged], as_json: bool) -> None:
+    marked = False
+    for photo in photos:
+        if as_json:
+            show_json({"path": str(photo.path)} | plain(photo))
+        else:
+            marked |= any(tag.untranslated for tag in photo.tags)
+            show(f"{photo.path}: {', '.join(map(_label, photo.tags))}")
+    if marked:
+        tell("* has no name in that language.")
+
+
+def _show_counts(counts: list[TagCount], as_json: bool) -> None:
+    for entry in counts:
+        show_json(entry) if as_json else show(f"{entry.count:8,}  {_label(entry)}")
+    if not as_json and any(entry.untranslated for entry in counts):
+        tell("* has no name in that language.")
+
+
+def _label(tag: Tag | TagCount) -> str:
+    return tag.label + "*" * tag.untranslated
+
+
+def _write_sidecars(photos: Iterable[Tagged], program: Program, as_json: bool) -> None:
+    from babelens.tagging.sidecars import write_sidecars
+
+    totals, left_out, ignored = Counter[str](), set[str](), 0
+
+    def in_the_language() -> Iterator[Tagged]:
+        # A sidecar has no way to say that a keyword is in another language.
+        for photo in photos:
+            left_out.update(tag.label for tag in photo.tags if tag.untranslated)
+            yield replace(photo, tags=[tag for tag in photo.tags if not tag.untranslated])
+
+    for outcome in write_sidecars(in_the_language(), program):
+        totals[outcome.status] += 1
+        ignored += outcome.ignored
+        if as_json:
+            show_json(outcome)
+        elif outcome.reason:
+            tell(f"Skipped {outcome.path}: {outcome.reason}")
+    tell(f"Sidecars: {tally(totals) or 'none'}.")
+    if left_out:
+        tell(f"Left out {counted(len(left_out), 'tag')} with no name in that language.")
+    if ignored:
+        tell(f"Lightroom reads only RAW files' sidecars, so it will miss {ignored:,} of these.")

@@ -1,0 +1,47 @@
+"""What turns a model's scores into relevance, and into the confidence of a tag."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from babelens.models.bridge import HUB_WEIGHT
+from babelens.models.concept_vectors import ConceptVectors
+from babelens.models.terms import Terms
+from babelens.vectors import Array, Vectors
+
+_IMAGE_LIKE = 0.35
+"""Image vectors have a cosine near 0.7 with their mean, and text vectors near 0."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Logistic regressions. Each has the weight of the score first, and its bias last."""
+
+    text: Array
+    image: Array
+    tag: Array
+    mean_image: Vectors
+    mean_hubness: Array
+
+    def text_terms(self, vectors: Vectors, traits: Array) -> Terms:
+        return Terms.of(vectors, HUB_WEIGHT, self.text[0], traits @ self.text[1:-1] + self.text[-1])
+
+    def vector_terms(self, vectors: Vectors, concepts: ConceptVectors) -> Terms:
+        """Scored by the plain cosine. A vector may stand for a picture or for a text of some five words."""
+        typical = vectors @ self.mean_image
+        text = self.text_terms(
+            vectors, text_traits(vectors, np.full(len(vectors), 5), np.zeros(len(vectors)), concepts)
+        )
+        text_offset = text.offset - text.slope * HUB_WEIGHT * self.mean_hubness
+        is_image = typical > _IMAGE_LIKE
+        offset = np.where(is_image, self.image[1] * typical + self.image[2], text_offset)
+        return Terms.of(vectors, 0, np.where(is_image, self.image[0], text.slope), offset)
+
+
+def text_traits(vectors: Vectors, words: Array, foreign: Array, concepts: ConceptVectors) -> Array:
+    """What moves the score that a text needs. None of it depends on the library.
+
+    A sentence scores higher with its photo than a word does, and a rare word higher than "dog" or "sky".
+    """
+    commonness = concepts.commonness[concepts.likeness(vectors).argmax(1)]
+    return np.column_stack([1 / words, commonness / words, foreign])

@@ -1,0 +1,65 @@
+"""Files of fitted weights: safetensors with a kind and a format version, and no code in them."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from babelens.errors import ModelError
+from babelens.machine import replacing
+from babelens.vectors import Array
+
+FORMAT = 1
+SHIPPED = Path(__file__).with_name("data")
+
+_SCALE = ".scale"
+_JSON = ".json"
+
+
+def save_fitted(file: Path, kind: str, parts: Mapping[str, Any]) -> None:
+    """Large matrices go in int8 with a scale for each row, and what is no array as compressed JSON."""
+    tensors: dict[str, Array] = {}
+    for name, part in parts.items():
+        if not isinstance(part, np.ndarray):
+            tensors[name + _JSON] = np.frombuffer(zlib.compress(json.dumps(part).encode(), 9), np.uint8)
+        elif part.ndim == 2 and part.size > 20_000 and part.dtype.kind == "f":
+            scale = (np.abs(part).max(1, keepdims=True) / 127 + 1e-12).astype(np.float32)
+            tensors[name], tensors[name + _SCALE] = np.rint(part / scale).astype(np.int8), scale
+        else:
+            tensors[name] = part.astype(np.float32) if part.dtype == np.float64 else part
+    digest = hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()[:16]
+    with replacing(file) as draft:
+        contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+        save_file(
+            contiguous, draft, {"babelens": json.dumps({"kind": kind, "format": FORMAT, "digest": digest})}
+        )
+        draft.chmod(0o644)
+
+
+def load_fitted(file: Path, kind: str) -> tuple[dict[str, Any], str]:
+    """What was saved, and a digest of it."""
+    try:
+        with safe_open(file, "numpy") as stored:
+            header = json.loads((stored.metadata() or {}).get("babelens", "{}"))
+            if header.get("kind") != kind:
+                raise ModelError(f"{file} is not a Babelens {kind}.")
+            if header["format"] > FORMAT:
+                raise ModelError(
+                    f"{file} has format {header['format']}, from a newer Babelens. Upgrade to use it."
+                )
+            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        parts = {}
+        for name, tensor in tensors.items():
+            if name.endswith(_JSON):
+                parts[name.removesuffix(_JSON)] = json.loads(zlib.decompress(tensor.tobytes()))
+            elif not name.endswith(_SCALE):
+                parts[name] = tensor * tensors[name + _SCALE] if name + _SCALE in tensors else tensor
+    except (SafetensorError, OSError, ValueError, zlib.error) as error:
+        raise ModelError(f"{file} cannot be read as a Babelens {kind}: {error}") from error
+    return parts, header["digest"]

@@ -1,0 +1,132 @@
+"""From image vectors to tags: the built-in vocabulary's, or the user's own labels."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+
+from babelens.errors import BadInput
+from babelens.models.model import Model
+from babelens.tagging import scoring
+from babelens.tagging.labels import Labels, LabelSet, label_set, read_lineages
+from babelens.tagging.naming import named, tag_language
+from babelens.tagging.scoring import Scorer, Targets
+from babelens.tagging.tags import Tag
+from babelens.vectors import Array, Scores, Vectors, sigmoid
+
+THRESHOLD = 0.4
+MOST_TAGS = 16
+"""From the vocabulary, for one picture, unless more are asked for."""
+
+_SAME_THING = 170
+"""The likeness, of 255, from which two concepts are near-synonyms, and only the surer is a tag."""
+
+TagLists = Callable[[Vectors], list[list[Tag]]]
+
+
+class Tagger:
+    def __init__(self, model: Model) -> None:
+        self.model, self.concepts = model, model.text_side.concepts
+        bundle = model.text_side.bundle
+        self._weights = bundle.calibration.tag if bundle and bundle.calibration else scoring.UNCALIBRATED
+        self.vocabulary = Scorer(self.concepts, Targets.of(self.concepts), self._weights)
+        self._labels = lru_cache(4)(self._prepare)
+
+    def tagging(self, labels: Labels | None, lang: str | None, top: int | None, threshold: float) -> TagLists:
+        """A function from vectors to their tags. The arguments are checked now."""
+        if top is not None and top < 1:
+            raise BadInput(f"top is {top}. Ask for at least one tag.")
+        if not 0 <= threshold <= 1:
+            raise BadInput(f"The threshold is {threshold}. Take a confidence from 0 to 1.")
+        if labels is not None:
+            return partial(self._given, *self._labels(read_lineages(labels), lang), top, threshold)
+        tags = named(tag_language(lang))
+        return partial(self._built_in, [tags[id] for id in self.concepts.ids], top, threshold)
+
+    def select(
+        self, images: Vectors, top: int | None = None, threshold: float = THRESHOLD
+    ) -> tuple[Array, Scores, Array]:
+        """For each image: concepts' rows, the surest first; their confidences; and which of them to show."""
+        rows, confidence = _sorted(self.vocabulary, images, 2 * top + MOST_TAGS if top else MOST_TAGS)
+        sure, leaders = confidence >= threshold, rows[:, None, :MOST_TAGS]
+        surer = np.arange(leaders.shape[2]) < np.arange(rows.shape[1])[:, None]
+        same = (self.vocabulary.rivalry[rows[:, :, None], leaders] >= _SAME_THING) & surer
+        shown = ~(same & sure[:, None, :MOST_TAGS]).any(2)
+        shown &= ~(self._broader[rows[:, :, None], leaders] & (sure & shown)[:, None, :MOST_TAGS]).any(2)
+        return rows, confidence, shown if top else shown & sure
+
+    @cached_property
+    def everyday(self) -> list[int]:
+        """For each concept, the one on its line that captions name most: "dog", not "beagle" or "mammal"."""
+        mentions = self.concepts.mentions.tolist()
+        return [
+            max([row, *above], key=mentions.__getitem__) for row, above in enumerate(self.concepts.ancestors)
+        ]
+
+    @cached_property
+    def _broader(self) -> Array:
+        matrix = np.zeros((len(self.concepts.ids),) * 2, bool)
+        matrix[*np.array(self.vocabulary.targets.related).T] = True
+        return matrix
+
+    def _built_in(
+        self, tags: Sequence[Tag], top: int | None, threshold: float, images: Vectors
+    ) -> list[list[Tag]]:
+        """The most specific concepts that are sure, each with its everyday name."""
+        rows, confidence, shown = self.select(images, top, threshold)
+        everyday = self.everyday
+
+        def with_everyday(found: Iterable[tuple[int, float]]) -> dict[int, float]:
+            surest: dict[int, float] = {}
+            for row, value in found:
+                surest.setdefault(row, value)
+                if value >= threshold:
+                    broad = everyday[row]
+                    surest[broad] = max(surest.get(broad, value), value)
+            return surest
+
+        return [as_tags(tags, with_everyday(found), top) for found in _each(rows, confidence, shown)]
+
+    def _prepare(self, paths: tuple[tuple[str, ...], ...], lang: str | None) -> tuple[LabelSet, Scorer]:
+        labels = label_set(self.model, paths, lang)
+        return labels, Scorer(self.concepts, labels.targets, self._weights)
+
+    def _given(
+        self, labels: LabelSet, scorer: Scorer, top: int | None, threshold: float, images: Vectors
+    ) -> list[list[Tag]]:
+        spare = len(labels.tags) - len({(tag.label, tag.ancestors) for tag in labels.tags})
+        rows, confidence = _sorted(
+            scorer, images, (top + min(spare, 4 * top)) if top else 200 if threshold else len(labels.tags)
+        )
+
+        def with_parents(found: Iterable[tuple[int, float]]) -> dict[int, float]:
+            surest: dict[int, float] = {}
+            for row, value in found:
+                for implied in (row, *labels.above.get(row, ())):
+                    surest.setdefault(implied, value)
+            return surest
+
+        shown = confidence >= (0 if top else threshold)
+        return [as_tags(labels.tags, with_parents(found), top) for found in _each(rows, confidence, shown)]
+
+
+def as_tags(tags: Sequence[Tag], confidences: dict[int, float], top: int | None) -> list[Tag]:
+    """In the order given. Senses that read the same are one tag."""
+    found: dict[object, Tag] = {}
+    for row, value in confidences.items():
+        tag = tags[row]
+        if (key := (tag.label, tag.ancestors)) not in found:
+            found[key] = Tag(tag.label, value, tag.ancestors, tag.concept, tag.untranslated)
+    return list(found.values())[:top]
+
+
+def _sorted(scorer: Scorer, images: Vectors, count: int) -> tuple[Array, Scores]:
+    rows, odds = scorer.log_odds(images, count)
+    order = np.argsort(-odds, kind="stable")[:, :count]
+    return np.take_along_axis(rows, order, 1), sigmoid(np.take_along_axis(odds, order, 1))
+
+
+def _each(rows: Array, confidence: Scores, shown: Array) -> Iterator[list[tuple[int, float]]]:
+    pairs = list(zip(rows[shown].tolist(), confidence[shown].tolist(), strict=True))
+    ends = shown.sum(1).cumsum().tolist()
+    return (pairs[start:end] for start, end in zip([0, *ends], ends, strict=False))

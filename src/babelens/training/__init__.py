@@ -1,0 +1,1 @@
+"""Fitting and training: whatever makes weights."""
