@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from functools import cache
+from itertools import pairwise
 
-from babelens.concepts.vocabulary import concepts
+from babelens.concepts.vocabulary import concepts, lineage
 from babelens.text.words import plain_words
 
 # The vocabulary has no such tags, but these words are how captions mention people.
@@ -14,16 +15,27 @@ _PEOPLE = dict.fromkeys(["man", "men", "woman", "women", "people", "guy", "lady"
 
 def mentioned(caption: str) -> set[str]:
     """The concepts that a normalised caption names. Ambiguous words count for none."""
-    words, found, at = plain_words(caption), set(), 0
+    words, at = plain_words(caption), 0
+    found: list[set[str]] = []
     while at < len(words):
         for length in (3, 2, 1):
             phrase = " ".join(words[at : at + length])
             forms = (phrase, phrase.removesuffix("s"), phrase.removesuffix("es"))
-            if senses := next(filter(None, map(_by_name().get, forms)), None):
-                found |= senses if len(senses) == 1 else set()
+            if senses := next(filter(None, map(_by_name().get, forms)), set[str]()):
                 break
+        found.append(senses)
         at += length
-    return found
+    single = [min(senses) if len(senses) == 1 else "" for senses in found]
+    return {
+        concept for concept, after in pairwise([*single, ""]) if concept and not _modifies(concept, after)
+    }
+
+
+def _modifies(concept: str, after: str) -> bool:
+    """A "baby elephant" is no baby; but a "red bus" is red, and a "dog swimming" is a dog."""
+    return (
+        bool(after) and lineage(concept)[0] not in ("color", "material") and lineage(after)[0] != "activity"
+    )
 
 
 @cache
@@ -32,4 +44,5 @@ def _by_name() -> dict[str, set[str]]:
     for concept in concepts().values():
         for name in (concept.name, *concept.synonyms) if concept.parent else ():
             found[name.lower()].add(concept.id)
+    found["bike"].add("motorcycle")
     return found | {word: {concept} for word, concept in _PEOPLE.items()}

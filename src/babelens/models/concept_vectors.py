@@ -76,14 +76,11 @@ def embed_concepts(embed: Embed, captions: Sequence[str]) -> ConceptVectors:
 
     texts = embed(captions)
     texts = texts - texts.mean(0)
-    mentions, uses, sums = (
-        np.zeros(len(tags), np.float32),
-        np.zeros((len(tags), 1)),
-        np.zeros_like(named.vectors),
-    )
+    mentions, uses = np.zeros(len(tags), np.float32), np.zeros((len(tags), 1))
+    sums = np.zeros_like(named.vectors)
     for caption, vector in zip(captions, texts, strict=True):
         rows = [named.rows[concept] for concept in mentioned(caption)]
-        implied = list({*rows, *(above for row in rows for above in named.ancestors[row])})
+        implied = np.array([*{*rows, *(above for row in rows for above in named.ancestors[row])}], int)
         mentions[rows] += 20_000 / len(captions)
         uses[implied] += 1
         sums[implied] += vector

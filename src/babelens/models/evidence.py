@@ -19,7 +19,7 @@ from babelens.text.vietnamese import Diacritics, may_be_bare
 from babelens.vectors import Array, Vectors
 from babelens.work import in_parallel
 
-_NEIGHBOURS = {"de", "es", "fr", "it", "pt"}
+NEIGHBOURS = {"de", "es", "fr", "it", "pt"}
 """Where a rare English word is an everyday noun in one of these ("chat", "pain"), both readings count."""
 
 
@@ -93,7 +93,7 @@ def _false_friend(text: str) -> bool:
     if any(sense.language == "en" for sense in found.get(text, ())):
         return False
     languages_of = ({sense.language for sense in senses if sense.usual} for senses in found.values())
-    return any(spoken & _NEIGHBOURS and "en" not in spoken for spoken in languages_of)
+    return any(spoken & NEIGHBOURS and "en" not in spoken for spoken in languages_of)
 
 
 @cache

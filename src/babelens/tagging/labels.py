@@ -21,6 +21,7 @@ Labels = Iterable[str | Sequence[str]]
 
 MAX_LABELS = 20_000
 
+_NO_CONCEPT = (None,)
 _FROM_CONCEPT = 0.6
 _LEAST_COMMONNESS = 3.5
 """A label that someone asks about is no rarity in their photos, however rare it is in captions."""
@@ -50,10 +51,10 @@ def label_set(model: Model, paths: Sequence[tuple[str, ...]], lang: str | None) 
     """A label that the vocabulary knows gets a row for each sense, and is scored through that concept too."""
     concepts, texts = model.text_side.concepts, [path[-1] for path in paths]
     own = _vectors(model, texts, lang)
-    rows = [
+    rows: list[tuple[int, str | None]] = [
         (label, concept)
         for label, senses in enumerate(_likely_senses(paths, lang))
-        for concept in [*(sense for sense in senses if sense in concepts.rows)] or [None]
+        for concept in [sense for sense in senses if sense in concepts.rows] or _NO_CONCEPT
     ]
     labels, known = [label for label, _ in rows], np.array([concept is not None for _, concept in rows])
     nearest = np.concatenate(
@@ -63,7 +64,8 @@ def label_set(model: Model, paths: Sequence[tuple[str, ...]], lang: str | None) 
     share = _FROM_CONCEPT * known[:, None]
     vectors = unit((1 - share) * own[labels] + share * concepts.vectors[via])
 
-    by_path, by_concept = defaultdict(list), defaultdict(list)
+    by_path = defaultdict(list)
+    by_concept: dict[int, list[int]] = defaultdict(list)
     for row, label in enumerate(labels):
         by_path[paths[label]].append(row)
         by_concept[via[row]] += [row] * int(known[row])

@@ -1,13 +1,13 @@
 """Between concepts and what people call them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from babelens.concepts.lexicon import Sense, look_up
 from babelens.concepts.vocabulary import concepts, languages, lineage, names, written_languages
 from babelens.errors import BadInput
-from babelens.models.evidence import glossary
+from babelens.models.evidence import NEIGHBOURS, glossary
 from babelens.models.model import clean
 from babelens.tagging.tags import Tag
 from babelens.text.languages import closest
@@ -54,9 +54,11 @@ def senses_of(labels: Sequence[str], lang: str | None) -> list[list[str]]:
     )
     spoken = closest(lang, sorted(languages())) if lang else likeliest
 
-    def choose(label: str, senses: Iterable[Sense]) -> list[str]:
-        # Another language's word that looks the same is a last resort, and none for an English word.
-        foreign = [] if lang not in (None, "en") or glossary().english_share(label) == 1 else list(senses)
+    def choose(label: str, senses: Sequence[Sense]) -> list[str]:
+        # Another language's look-alike is a last resort. Among English labels it is a coincidence.
+        foreign = list(senses) if lang in (None, "en") else []
+        if glossary().english_share(label) == 1:
+            foreign = [sense for sense in foreign if sense.language in NEIGHBOURS and len(labels) == 1]
         ours = [[sense for sense in senses if sense.language == language] for language in (spoken, "en")]
         chosen = next(filter(None, [*ours, foreign]), [])
         return sorted({sense.concept for sense in chosen})

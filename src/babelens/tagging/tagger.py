@@ -14,12 +14,15 @@ from babelens.tagging.scoring import Scorer, Targets
 from babelens.tagging.tags import Tag
 from babelens.vectors import Array, Scores, Vectors, sigmoid
 
-THRESHOLD = 0.4
+THRESHOLD = 0.5
 MOST_TAGS = 16
 """From the vocabulary, for one picture, unless more are asked for."""
 
 _SAME_THING = 170
 """The likeness, of 255, from which two concepts are near-synonyms, and only the surer is a tag."""
+
+_GROUP_POWER = 0.25
+"""A group makes a dull tag, so it needs more confidence: 0.84 where others need 0.5."""
 
 TagLists = Callable[[Vectors], list[list[Tag]]]
 
@@ -48,20 +51,27 @@ class Tagger:
     ) -> tuple[Array, Scores, Array]:
         """For each image: concepts' rows, the surest first; their confidences; and which of them to show."""
         rows, confidence = _sorted(self.vocabulary, images, 2 * top + MOST_TAGS if top else MOST_TAGS)
-        sure, leaders = confidence >= threshold, rows[:, None, :MOST_TAGS]
+        sure = confidence >= np.where(self._groups[rows], threshold**_GROUP_POWER, threshold)
+        leaders = rows[:, None, :MOST_TAGS]
         surer = np.arange(leaders.shape[2]) < np.arange(rows.shape[1])[:, None]
         same = (self.vocabulary.rivalry[rows[:, :, None], leaders] >= _SAME_THING) & surer
-        shown = ~(same & sure[:, None, :MOST_TAGS]).any(2)
+        shown: Array = ~np.asarray((same & sure[:, None, :MOST_TAGS]).any(2))
         shown &= ~(self._broader[rows[:, :, None], leaders] & (sure & shown)[:, None, :MOST_TAGS]).any(2)
         return rows, confidence, shown if top else shown & sure
 
     @cached_property
     def everyday(self) -> list[int]:
         """For each concept, the one on its line that captions name most: "dog", not "beagle" or "mammal"."""
-        mentions = self.concepts.mentions.tolist()
+        mentions = (self.concepts.mentions * ~self._groups).tolist()
         return [
             max([row, *above], key=mentions.__getitem__) for row, above in enumerate(self.concepts.ancestors)
         ]
+
+    @cached_property
+    def _groups(self) -> Array:
+        """Concepts such as "furniture", which have many kinds, and which people rarely say instead of one."""
+        concepts = self.concepts
+        return (concepts.breadth > np.log(8)) & (concepts.mentions < 0.2 * np.expm1(concepts.commonness))
 
     @cached_property
     def _broader(self) -> Array:
