@@ -7,6 +7,7 @@ from io import BytesIO
 
 import numpy as np
 import pictures
+import pillow_heif
 import pytest
 import tiny
 from PIL import Image
@@ -94,6 +95,7 @@ def test_a_catalogue_image_is_never_a_path(server):
         ("GET", "/api/search?q=a&since=May", None, 400),
         ("GET", "/api/search?like=nothing", None, 404),
         pytest.param("GET", f"/api/search?q={'a' * 2001}", None, 422, id="long"),
+        pytest.param("GET", f"/api/search?{'also=a&' * 501}", None, 414, id="many"),
         ("POST", "/api/search", b"", 400),
         pytest.param("POST", "/api/search", png(1)[:60], 400, id="cut"),
         ("PATCH", "/api/items/x", b'{"attributes": {"price": NaN}}', 400),
@@ -151,6 +153,16 @@ def test_it_follows_what_another_process_indexes(serve, library, photos):
         assert str(odd) in [hit["path"] for hit in search(server, q="dog")]
         server.process.send_signal(signal.SIGTERM)
         assert server.process.wait() == 0
+
+
+def test_heic_and_raw_have_thumbnails(serve, library, tmp_path):
+    (folder := tmp_path / "camera").mkdir()
+    pictures.write_dng(folder / "a.dng", pictures.quadrants())
+    pillow_heif.from_pillow(tiny.picture(1)).save(folder / "b.heic")
+    library.index(folder)
+    server = serve()
+    replies = [server.get("/api/thumbnail", params={"id": item.id}) for item in library.browse()]
+    assert [Image.open(BytesIO(reply.content)).format for reply in replies] == ["JPEG", "JPEG"]
 
 
 def test_prepare_leaves_a_compiled_model(babelens, tiny_model, tmp_path):

@@ -111,7 +111,8 @@ def test_an_image_is_a_query(page, server, event):
             const data = new DataTransfer();
             data.items.add(new File([Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0))], "mine.png"));
             dispatchEvent(type === "drop"
-                ? new DragEvent(type, {dataTransfer: data}) : new ClipboardEvent(type, {clipboardData: data}));
+                ? new DragEvent(type, {dataTransfer: data})
+                : new ClipboardEvent(type, {clipboardData: data}));
         }""",
         [event, base64.b64encode((server.photos / "7.png").read_bytes()).decode()],
     )

@@ -1,4 +1,4 @@
-"""Limits on what is uploaded: its bytes, declared or not, the time between them, and its pixels."""
+"""Limits on a request: its bytes, declared or not, the time between them, and an image's pixels."""
 
 import asyncio
 from contextlib import suppress
@@ -13,6 +13,8 @@ from babelens.server.replies import refusal
 
 MAX_PIXELS = 110_000_000
 MAX_TEXTS_BODY = 1 << 20
+_MAX_QUERY = 64 << 10
+_MAX_PARAMETERS = 500
 _UPLOADS_HELD = 8
 """All bodies together may take the memory of this many of the largest."""
 _STALL_SECONDS = 30
@@ -23,6 +25,10 @@ class BodyLimit:
         self._app, self._limit, self._held = app, limit, 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        query = scope.get("query_string", b"")
+        if len(query) > _MAX_QUERY or query.count(b"&") >= _MAX_PARAMETERS:
+            too_long = f"The URL is past {_MAX_QUERY >> 10} KiB or {_MAX_PARAMETERS} parameters. Shorten it."
+            return await refusal(414, too_long)(scope, receive, send)
         if scope["type"] != "http" or scope["method"] == "GET":
             return await self._app(scope, receive, send)
         # JSON is parsed on the event loop, so a mere reader may not send much of it.

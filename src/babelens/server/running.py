@@ -38,6 +38,7 @@ def run(site: Site, listener: socket.socket) -> None:
     config = uvicorn.Config(
         application(site),
         http="h11",  # It bounds the size of a request's head.
+        h11_max_incomplete_event_size=1 << 20,  # The default is less than one long query in Chinese.
         ws="none",
         log_level="warning",
         access_log=False,  # What people search for is theirs.
