@@ -12,6 +12,7 @@ import pytest
 import tiny
 
 from babelens import Library
+from babelens.demo import sample_folder
 
 
 @pytest.fixture(scope="session")
@@ -89,6 +90,18 @@ def photos(tmp_path):
 def library(tmp_path, tiny_model):
     """An empty library that uses the tiny model."""
     with Library(tmp_path / "library", tiny_model) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def demo_library(user_cache, tmp_path_factory):
+    """The sample photos under the real model, for tests marked `real`. Do not change it."""
+    folder = tmp_path_factory.mktemp("demo")
+    with Library(folder / "library") as opened:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("BABELENS_CACHE", user_cache)
+            patch.setenv("BABELENS_HOME", str(folder))
+            opened.index(sample_folder())
         yield opened
 
 

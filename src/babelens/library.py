@@ -25,7 +25,7 @@ from babelens.search.query import Query
 from babelens.search.ranking import Hit
 from babelens.search.reading import ImageSource, Weighted, image_source, read_query, weighted
 from babelens.search.searcher import Searcher
-from babelens.store import catalogue, folders, spaces
+from babelens.store import catalogue, codec, folders, spaces
 from babelens.store.database import Database
 from babelens.store.filters import Filter, Filters
 from babelens.store.items import Item, count_items, newest_items, read_item
@@ -194,7 +194,9 @@ class Library:
         threshold: float = THRESHOLD,
     ) -> list[Tag]:
         """`tag` for an image that need not be in the library."""
-        return self._tags().tagger.tagging(labels, lang, top, threshold)(self.embed(images=image))[0]
+        tagging = self._tags().tagger.tagging(labels, lang, top, threshold)
+        # Rounded as a stored vector is, or a tag near the threshold would come and go.
+        return tagging(codec.decode(codec.encode(self.embed(images=[image]))))[0]
 
     def count_tags(
         self, *, lang: str | None = None, items: Sequence[str] | None = None, **filters: Unpack[Filters]

@@ -17,26 +17,30 @@ _LOG_SECONDS = 10.0
 
 
 class _Display:
+    """Stages may nest, or follow each other quickly. Neither puts off the next line."""
+
     def __init__(self) -> None:
         self._terminal = sys.stderr.isatty()
         self._stage = ""
-        self._started = self._due = 0.0
+        self._started: dict[str, float] = {}
+        self._due = time.monotonic() + _LOG_SECONDS
         self._bar: rich.progress.Progress | None = None
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
         now = time.monotonic()
-        if stage != self._stage:
+        if total and not done and stage not in self._started:
+            self._due = now  # A stage that reports before its first step is a slow one.
+        elif self._terminal and stage != self._stage and not self._started:
             self.close()
-            self._stage, self._started = stage, now
-            # A stage that reports before its first step is a slow one.
-            self._due = now + (
-                0 if total and not done else _QUIET_SECONDS if self._terminal else _LOG_SECONDS
-            )
+            self._due = now + _QUIET_SECONDS
+        self._stage, started = stage, self._started.setdefault(stage, now) if total else now
         if done == total:
-            self.close()
+            self._started.pop(stage, None)
+            if not self._started:
+                self.close()
         elif now >= self._due:
             self._due = now + (0.1 if self._terminal else _LOG_SECONDS)
-            self._show(done, total, _pace(done, total, now - self._started))
+            self._show(done, total, _pace(done, total, now - started))
 
     def _show(self, done: int, total: int | None, pace: str) -> None:
         if not self._terminal:
@@ -45,13 +49,20 @@ class _Display:
         if self._bar is None:
             from rich import console, progress
 
-            columns = (progress.SpinnerColumn(), self._stage, progress.BarColumn(), "{task.description}")
+            columns = (
+                progress.SpinnerColumn(),
+                "{task.description}",
+                progress.BarColumn(),
+                "{task.fields[pace]}",
+            )
             self._bar = progress.Progress(
                 *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
             )
-            self._bar.add_task(pace)
+            self._bar.add_task(self._stage, total=total, pace=pace)
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], description=pace, completed=done, total=total)
+        self._bar.update(
+            self._bar.task_ids[0], description=self._stage, pace=pace, completed=done, total=total
+        )
 
     def close(self) -> None:
         if self._bar:

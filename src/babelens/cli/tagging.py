@@ -1,6 +1,7 @@
 """`babelens tag` and `babelens describe`."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -26,10 +27,11 @@ from babelens.cli.options import (
 from babelens.cli.output import as_utf8, counted, plain, show, show_json, tally, tell
 from babelens.concepts.vocabulary import languages, names
 from babelens.errors import BadInput
-from babelens.store.filters import Filters
+from babelens.store.filters import Filter, Filters
 from babelens.tagging.naming import tag_language
 from babelens.tagging.tagger import THRESHOLD
 from babelens.tagging.tags import Tag, TagCount, Tagged
+from babelens.text.languages import language_tag
 
 Program = Literal["lightroom", "digikam", "darktable"]
 
@@ -75,15 +77,27 @@ def tag(
             show_json({"lang": language, "concepts": size}) if as_json else show(f"{language:9} {size:5,}")
         return
     single = path if path and path.is_file() else None
-    if (count or translate) and (labels or top or single or (count and (translate or csv or xmp))):
-        raise BadInput("--count and --translate work on a library or a folder, without --labels or --top.")
+    if (count or translate) and (labels is not None or top or single or threshold != THRESHOLD):
+        raise BadInput(
+            "--count and --translate take a library or a folder, and no --labels, --top or --threshold."
+        )
+    if count and (translate or csv or xmp):
+        raise BadInput("--count only prints counts. Leave out --translate, --csv and --xmp.")
+    if source_lang and not translate:
+        raise BadInput("--from names the language of keywords to translate. Add --translate.")
+    if single and (having or inside or since or until or types or where):
+        raise BadInput(f"Filters choose among many images, and {single} is one. Leave them out.")
     if translate and not lang:
         raise BadInput("--translate needs --lang, the language to translate into.")
     if csv and xmp:
         raise BadInput("Give --csv or --xmp, and run the command again for the other.")
     own = None if labels is None else _read_labels(labels)
+    # Indexing may take long, so a mistake in these is reported before it.
+    Filter.of(since=since, until=until, types=types, where=where)
+    for given in filter(None, (lang, source_lang)):
+        language_tag(given)
     if own is None:
-        tag_language(lang)  # Indexing may take long, so a mistake here is reported before it.
+        tag_language(lang)
     filters = Filters(
         folder=inside or path,
         since=since,
@@ -153,9 +167,12 @@ def describe(
 def _read_labels(given: str) -> list[tuple[str, ...]]:
     from babelens.datasets.labels import read_labels
 
-    if os.path.exists(given) or given.lower().endswith((".txt", ".csv", ".tsv", ".jsonl", ".xlsx")):  # noqa: PTH110  (any text)
+    is_file = os.path.exists(given) and not os.path.isdir(given)  # noqa: PTH110, PTH112  (any text)
+    if is_file or given.lower().endswith((".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")):
         return read_labels(Path(given))
-    return [(label.strip(),) for label in as_utf8(given).split(",") if label.strip()]
+    if not (labels := [label.strip() for label in re.split("[,，、،]", as_utf8(given)) if label.strip()]):
+        raise BadInput("--labels is empty. Give a file, or words between commas.")
+    return [(label,) for label in labels]
 
 
 def _show_tags(photos: Iterable[Tagged], as_json: bool) -> None:

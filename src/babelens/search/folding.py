@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from babelens.images.fingerprints import agree, is_plain
 from babelens.store.paths import PHOTO
 from babelens.vectors import Vectors
 
 _SAME = 0.995
-"""The cosine from which two pictures count as one, where a fingerprint is lacking."""
-_ALIKE, _BITS = 0.7, 8
+"""The cosine from which two pictures count as one, where fingerprints are lacking or say too little."""
+_ALIKE = 0.7
 """Resizing can move a vector as far as a second shot does, so the fingerprints must agree too."""
 
 
@@ -25,11 +26,10 @@ def fold(items: Sequence[str], vectors: Vectors, prints: Sequence[int | None], m
         likeness = leading[: len(leaders)] @ vectors[row]
         for near in np.flatnonzero(likeness >= _ALIKE):
             own, other = prints[row], prints[leaders[near]]
-            same = (
-                likeness[near] >= _SAME
-                if own is None or other is None
-                else (own ^ other).bit_count() <= _BITS
-            )
+            if own is None or other is None:
+                same = likeness[near] >= _SAME
+            else:
+                same = agree(own, other) and (likeness[near] >= _SAME or not is_plain(own | other))
             if same and (item.startswith(PHOTO) or all(member.startswith(PHOTO) for member in groups[near])):
                 groups[near].append(item)
                 break

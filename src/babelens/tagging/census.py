@@ -3,7 +3,6 @@
 import threading
 from contextlib import suppress
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from babelens.store.index import View
 from babelens.tagging.tagger import MOST_TAGS, Tagger
 from babelens.vectors import Array
 
-_BLOCK = 1024
+_BLOCK, _SAMPLE = 1024, 64
 
 
 class Census:
@@ -38,12 +37,19 @@ class Census:
             return self._rows[: len(view)]
 
     def _load(self, view: View) -> Array:
+        # A damaged archive raises every kind of exception.
         with (
-            suppress(OSError, ValueError, KeyError, EOFError, BadZipFile),
-            np.load(self._folder / f"{view.name}.npz") as saved,
+            suppress(Exception),
+            (self._folder / f"{view.name}.npz").open("rb") as file,
+            np.load(file) as saved,
         ):
-            if np.array_equal(contents := saved["contents"], view.contents[: len(contents)]):
-                return np.asarray(saved["rows"])
+            contents, rows = saved["contents"], np.asarray(saved["rows"])
+            # Another release may tag differently, and a sample shows that.
+            sample = np.arange(0, len(contents), len(contents) // _SAMPLE + 1)
+            if np.array_equal(contents, view.contents[: len(rows)]) and np.array_equal(
+                rows[sample], concept_rows(self._tagger, codec.decode(view.rows(sample)))
+            ):
+                return rows
         return self._rows[:0]
 
     def _save(self, view: View) -> None:

@@ -71,7 +71,8 @@ class Tagger:
     def _groups(self) -> Array:
         """Concepts such as "furniture", which have many kinds, and which people rarely say instead of one."""
         concepts = self.concepts
-        return (concepts.breadth > np.log(8)) & (concepts.mentions < 0.2 * np.expm1(concepts.commonness))
+        rarely_said = concepts.mentions < 0.2 * np.expm1(concepts.commonness)
+        return np.asarray((concepts.breadth > np.log(8)) & rarely_said)
 
     @cached_property
     def _broader(self) -> Array:
@@ -95,7 +96,18 @@ class Tagger:
                     surest[broad] = max(surest.get(broad, value), value)
             return surest
 
-        return [as_tags(tags, with_everyday(found), top) for found in _each(rows, confidence, shown)]
+        lists = [as_tags(tags, with_everyday(found), top) for found in _each(rows, confidence, shown)]
+        # Near-synonyms, and concepts that share a name, can use up the candidates.
+        if (
+            top
+            and rows.shape[1] < len(tags)
+            and (short := [at for at, found in enumerate(lists) if len(found) < top])
+        ):
+            for at, longer in zip(
+                short, self._built_in(tags, 2 * top, threshold, images[short]), strict=True
+            ):
+                lists[at] = longer[:top]
+        return lists
 
     def _prepare(self, paths: tuple[tuple[str, ...], ...], lang: str | None) -> tuple[LabelSet, Scorer]:
         labels = label_set(self.model, paths, lang)

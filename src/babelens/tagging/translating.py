@@ -6,14 +6,18 @@ from functools import lru_cache
 
 import numpy as np
 
+from babelens.concepts.lexicon import look_up
 from babelens.errors import BadInput
+from babelens.models.model import clean
 from babelens.tagging.naming import named, senses_of, tag_language
 from babelens.tagging.tagger import Tagger
 from babelens.tagging.tags import Tag
+from babelens.text.languages import language_tag
 from babelens.vectors import Array, Vectors
 
-_NEAR_ENOUGH = 0.8
-"""The likeness from which a word that the dictionary lacks, such as a plural, may stand for a concept."""
+_NEAR_ENOUGH, _NEAR_ITS_NAME = 0.8, 0.5
+"""The likeness from which a word that the dictionary lacks may stand for a concept; or a form of its name."""
+_PLURALS = [("", ""), ("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"), ("ren", "")]
 _WORD_WEIGHT, _SHARPNESS = 0.1, 100
 """A difference of 0.1 in likeness to the word weighs as much as one of 0.01 in cosine with the picture."""
 
@@ -27,7 +31,8 @@ class Translation(Tag):
 
 class Translator:
     def __init__(self, tagger: Tagger, lang: str, source: str | None) -> None:
-        self._tagger, self._source, self._tags = tagger, source, named(tag_language(lang))
+        self._tagger, self._tags = tagger, named(tag_language(lang))
+        self._source = None if source is None else language_tag(source)
         self._candidates = lru_cache(50_000)(self._find)
 
     def translate(self, keywords: Sequence[str], image: Vectors) -> list[Tag]:
@@ -54,6 +59,21 @@ class Translator:
                 return np.array([concepts.rows[sense] for sense in senses]), np.ones(len(senses))
             likeness = concepts.likeness(self._tagger.model.text_terms([keyword], self._source).vectors)[0]
         except BadInput:  # Invisible or endless: a file's keyword is not the user's mistake to correct.
-            likeness = np.empty(0)
-        rows = np.flatnonzero(likeness >= _NEAR_ENOUGH)
+            return np.empty(0, int), np.empty(0)
+        least = np.full(len(likeness), _NEAR_ENOUGH)
+        least[self._inflected(keyword)] = _NEAR_ITS_NAME
+        rows = np.flatnonzero(likeness >= least)
         return rows, likeness[rows]
+
+    def _inflected(self, keyword: str) -> list[int]:
+        """The rows of the concepts whose English name is the singular of the keyword's English."""
+        side, rows, english = (
+            self._tagger.model.text_side,
+            self._tagger.concepts.rows,
+            clean(keyword, self._source),
+        )
+        if side.bundle:
+            english = side.interpreter.interpret(english, self._source).gloss.text
+        found = look_up(english.removesuffix(end) + add for end, add in _PLURALS if english.endswith(end))
+        senses = (sense for senses in found.values() for sense in senses)
+        return [rows[sense.concept] for sense in senses if sense.language == "en" and sense.concept in rows]

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from babelens.concepts.vocabulary import concepts
+from babelens.errors import ModelError
+from babelens.models import fitted
+from babelens.models.bundle import Bundle
+from babelens.models.evidence import glossary
+from babelens.models.fitted import SHIPPED, load_fitted, save_fitted
+
+PARTS = {"large": np.random.default_rng(0).normal(size=(400, 64)), "small": np.arange(3) / 4, "ids": ["犬"]}
+
+
+@pytest.fixture
+def file(tmp_path):
+    save_fitted(path := tmp_path / "fitted.safetensors", "test", PARTS)
+    return path
+
+
+def test_a_round_trip(file):
+    parts, digest = load_fitted(file, "test")
+    assert parts["ids"] == ["犬"] and parts["small"].tolist() == [0, 0.25, 0.5]
+    assert np.abs(parts["large"] - PARTS["large"]).max() < 0.02 and file.stat().st_size < 30_000
+    save_fitted(file, "test", PARTS | {"ids": ["猫"]})
+    assert load_fitted(file, "test")[1] != digest
+
+
+def test_another_kind_or_a_newer_format_is_refused(file, monkeypatch):
+    with pytest.raises(ModelError, match="not a Babelens bundle"):
+        Bundle.load(file)
+    monkeypatch.setattr(fitted, "FORMAT", fitted.FORMAT - 1)
+    with pytest.raises(ModelError, match="Upgrade"):
+        load_fitted(file, "test")
+
+
+@pytest.mark.parametrize("kept", [0, 50, -10])
+def test_a_cut_file_is_reported(file, kept):
+    file.write_bytes(file.read_bytes()[:kept])
+    with pytest.raises(ModelError, match=file.name):
+        load_fitted(file, "test")
+
+
+def test_what_ships_matches_the_vocabulary():
+    tags = [id for id, concept in concepts().items() if concept.parent]
+    (bundle,) = (Bundle.load(file) for file in SHIPPED.glob("*-*.safetensors"))
+    assert bundle.concepts.ids == glossary().concepts == tags
+    assert len(bundle.concepts.vectors) == len(glossary().vectors) - len(glossary().words) == len(tags)
+    assert bundle.calibration
