@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from babelens.cli import catalogue, evaluating, fitting, indexing, searching, serving, tagging, upkeep
+from babelens.cli import (
+    catalogue,
+    evaluating,
+    fitting,
+    indexing,
+    languages,
+    searching,
+    serving,
+    tagging,
+    upkeep,
+)
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
 
@@ -23,6 +33,7 @@ for command in (
     tagging.describe,
     searching.demo,
     evaluating.eval,
+    languages.learn,
     fitting.fit,
     upkeep.status,
     upkeep.relocate,
@@ -32,6 +43,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(catalogue.app, name="catalogue")
+app.add_typer(languages.app, name="packs")
 
 
 def _show_version(asked: bool) -> None:

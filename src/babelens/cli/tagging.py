@@ -28,7 +28,7 @@ from babelens.cli.output import as_utf8, counted, plain, show, show_json, tally,
 from babelens.concepts.vocabulary import languages, names
 from babelens.errors import BadInput
 from babelens.store.filters import Filter, Filters
-from babelens.tagging.naming import tag_language
+from babelens.tagging.naming import named
 from babelens.tagging.tagger import THRESHOLD
 from babelens.tagging.tags import Tag, TagCount, Tagged
 from babelens.text.languages import language_tag
@@ -97,7 +97,7 @@ def tag(
     for given in filter(None, (lang, source_lang)):
         language_tag(given)
     if own is None:
-        tag_language(lang)
+        named(lang)
     filters = Filters(
         folder=inside or path,
         since=since,

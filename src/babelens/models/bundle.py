@@ -1,20 +1,20 @@
 """All that was fitted to one model, and where it is kept."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from babelens.errors import ModelError
 from babelens.machine import home
 from babelens.models.bridge import HUB_WEIGHT, Bridge
 from babelens.models.calibration import Calibration, text_traits
 from babelens.models.checkpoints import Identity
 from babelens.models.concept_vectors import ConceptVectors
-from babelens.models.evidence import Evidence
-from babelens.models.fitted import SHIPPED, load_fitted, save_fitted
+from babelens.models.fitted import SHIPPED, flatten, load_fitted, restore, save_fitted
 from babelens.models.terms import UNCALIBRATED, Terms
+from babelens.vectors import Array, Vectors
 
 _KIND = "bundle"
-_PARTS: dict[str, Any] = {"bridge": Bridge, "concepts": ConceptVectors, "calibration": Calibration}
 
 
 @dataclass(frozen=True)
@@ -33,32 +33,20 @@ class Bundle:
     @classmethod
     def load(cls, file: Path) -> Self:
         stored, digest = load_fitted(file, _KIND)
-        parts = {
-            name: kind(**{field.name: stored[f"{name}.{field.name}"] for field in fields(kind)})
-            for name, kind in _PARTS.items()
-            if any(key.startswith(f"{name}.") for key in stored)
-        }
-        return cls(**parts, digest=digest)
+        bridge, concepts = restore(Bridge, stored, "bridge"), restore(ConceptVectors, stored, "concepts")
+        if not (bridge and concepts):
+            raise ModelError(f"{file} is incomplete. Delete it, and run `babelens fit` again.")
+        return cls(bridge, concepts, restore(Calibration, stored, "calibration"), digest)
 
     def save(self, file: Path) -> None:
-        parts = {name: part for name in _PARTS if (part := getattr(self, name))}
         save_fitted(
-            file,
-            _KIND,
-            {
-                f"{n}.{field.name}": getattr(part, field.name)
-                for n, part in parts.items()
-                for field in fields(part)
-            },
+            file, _KIND, flatten(bridge=self.bridge, concepts=self.concepts, calibration=self.calibration)
         )
 
-    def terms(self, evidence: Evidence) -> Terms:
-        vectors = self.bridge.fuse(evidence)
+    def terms(self, vectors: Vectors, words: Array, foreign: Array) -> Terms:
         if not self.calibration:
             return Terms.of(vectors, HUB_WEIGHT, *UNCALIBRATED)
-        return self.calibration.text_terms(
-            vectors, text_traits(vectors, evidence.words, evidence.foreign, self.concepts)
-        )
+        return self.calibration.text_terms(vectors, text_traits(vectors, words, foreign, self.concepts))
 
 
 def installed_bundles() -> Path:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from babelens.concepts.lexicon import look_up
-from babelens.concepts.vocabulary import languages, names
+from babelens.concepts.vocabulary import concepts, languages, names
 from babelens.models.fitted import SHIPPED, load_fitted
 from babelens.models.gloss import Gloss, Glossary
 from babelens.models.onnx_towers import Reader
@@ -25,7 +25,7 @@ NEIGHBOURS = {"de", "es", "fr", "it", "pt"}
 
 class Interpretation(NamedTuple):
     text: str
-    """With diacritics restored."""
+    """With diacritics restored, and emoji spelt out."""
     gloss: Gloss
     english: float
     sentence: Vectors | None
@@ -67,13 +67,14 @@ class Interpreter:
 
     def interpret(self, text: str, lang: str | None) -> Interpretation:
         """`text` is normalised."""
-        hint = language_tag(lang).partition("-")[0] if lang else None
+        hint = None if lang is None else language_tag(lang).partition("-")[0]
+        text = text if text.isascii() else " ".join(text.translate(_emoji_names()).split())
         english = glossary().english_share(text)
         if english == 1 and (hint == "en" or (hint is None and not _false_friend(text))):
             return Interpretation(text, Gloss(text, 1.0, 0.0), english, None)
         if hint in (None, "vi") and may_be_bare(text):
             restored, attested = _diacritics().restore(text)
-            if hint or (attested >= 0.4 + 0.5 * english and not look_up([text])):
+            if hint or (attested >= 0.1 + 0.8 * english**2 and not look_up([text])):
                 text, english = restored, glossary().english_share(restored)
         reading = self.reader().read(text)
         gloss = glossary().gloss(text, reading, _vocabulary_language(lang) if lang else None)
@@ -94,6 +95,12 @@ def _false_friend(text: str) -> bool:
         return False
     languages_of = ({sense.language for sense in senses if sense.usual} for senses in found.values())
     return any(spoken & NEIGHBOURS and "en" not in spoken for spoken in languages_of)
+
+
+@cache
+def _emoji_names() -> dict[int, str]:
+    single = {concept.emoji.replace("\ufe0f", ""): concept.name for concept in concepts().values()}
+    return {ord(emoji): f" {name.lower()} " for emoji, name in single.items() if len(emoji) == 1}
 
 
 @cache

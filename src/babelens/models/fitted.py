@@ -3,9 +3,10 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -15,11 +16,14 @@ from babelens.errors import ModelError
 from babelens.machine import replacing
 from babelens.vectors import Array
 
+T = TypeVar("T")
+
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("data")
 
 _SCALE = ".scale"
 _JSON = ".json"
+_MOST_JSON = 200_000_000
 
 
 def save_fitted(file: Path, kind: str, parts: Mapping[str, Any]) -> None:
@@ -33,7 +37,7 @@ def save_fitted(file: Path, kind: str, parts: Mapping[str, Any]) -> None:
             tensors[name], tensors[name + _SCALE] = np.rint(part / scale).astype(np.int8), scale
         else:
             tensors[name] = part.astype(np.float32) if part.dtype == np.float64 else part
-    digest = hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()[:16]
+    digest = _digest(tensors)
     with replacing(file) as draft:
         contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
         save_file(
@@ -54,12 +58,36 @@ def load_fitted(file: Path, kind: str) -> tuple[dict[str, Any], str]:
                     f"{file} has format {header['format']}, from a newer Babelens. Upgrade to use it."
                 )
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        if _digest(tensors) != header["digest"]:
+            raise ValueError("its checksum is wrong, so it is damaged")
         parts = {}
         for name, tensor in tensors.items():
             if name.endswith(_JSON):
-                parts[name.removesuffix(_JSON)] = json.loads(zlib.decompress(tensor.tobytes()))
+                parts[name.removesuffix(_JSON)] = json.loads(
+                    zlib.decompressobj().decompress(tensor.tobytes(), _MOST_JSON)
+                )
             elif not name.endswith(_SCALE):
                 parts[name] = tensor * tensors[name + _SCALE] if name + _SCALE in tensors else tensor
-    except (SafetensorError, OSError, ValueError, zlib.error) as error:
+    except (SafetensorError, OSError, ValueError, KeyError, TypeError, RecursionError, zlib.error) as error:
         raise ModelError(f"{file} cannot be read as a Babelens {kind}: {error}") from error
     return parts, header["digest"]
+
+
+def _digest(tensors: Mapping[str, Array]) -> str:
+    return hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()[:16]
+
+
+def restore(kind: Callable[..., T], stored: Mapping[str, Any], name: str) -> T | None:
+    """The dataclass that `flatten` saved under this name, if there is one."""
+    parts = {key.removeprefix(f"{name}."): part for key, part in stored.items() if key.startswith(f"{name}.")}
+    return kind(**parts) if parts else None
+
+
+def flatten(**wholes: Any) -> dict[str, Any]:
+    """The fields of dataclasses, for `save_fitted`. One that is None is left out."""
+    return {
+        f"{name}.{f.name}": getattr(whole, f.name)
+        for name, whole in wholes.items()
+        if whole
+        for f in fields(whole)
+    }

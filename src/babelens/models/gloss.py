@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from babelens.concepts.lexicon import Sense, look_up
-from babelens.concepts.vocabulary import concepts
+from babelens.concepts.vocabulary import concepts, written_languages
 from babelens.models.onnx_towers import Reading
 from babelens.text.words import UNSPACED, plain_words
 from babelens.vectors import Array, Scores, Vectors, unit
@@ -113,6 +113,7 @@ class Glossary:
         def worth(span: range, sense: Sense) -> float:
             share = 1.5 if sense.language == language else shares[sense.language]
             trust = _TRUST_IN_LANGUAGE * share + _TRUST * (sense.usual + (share >= leading) - 1)
+            trust -= _TRUST * (sense.language != language and sense.language not in written_languages())
             likeness = unit(states[span].mean(0)) @ self.vectors[self._rows[sense.concept]]
             # Even noise has a nearest word, at a likeness of about a half. Only what exceeds that is a rival.
             rival = max(2 * sure[span].mean() - 0.9, 0.25)
@@ -150,7 +151,9 @@ def _names_in(text: str, words: list[str]) -> dict[range, list[Sense]]:
     senses = look_up(form for spellings in forms.values() for form in spellings)
     found = {}
     for span, spellings in forms.items():
-        if name := next((form for form in spellings if form in senses), None):
+        # Two Latin letters are a word in dozens of languages, and mostly an article.
+        usable = (form for form in spellings if form == text or len(form) > 2 or not form.isascii())
+        if name := next((form for form in usable if form in senses), None):
             exact = name == text or "".join(words[span.start : span.stop]).endswith(name)
             found[span] = [sense if exact else sense._replace(usual=False) for sense in senses[name]]
     return found

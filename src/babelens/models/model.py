@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from babelens.errors import BadImage, BadInput, TooLarge
 from babelens.machine import cores, require
+from babelens.models import packs
 from babelens.models.bundle import Bundle
 from babelens.models.checkpoints import DEFAULT_MODEL, SENTENCE_ENCODER, Checkpoint, Identity
 from babelens.models.encoders import ImageEncoder, TextEncoder, asked_device, embed_whole, usable_gpu
 from babelens.models.evidence import Interpreter
 from babelens.models.memo import remembered
 from babelens.models.onnx_towers import Reader, SiglipImages, SiglipTexts
+from babelens.models.pack import Pack
 from babelens.models.terms import Terms
 from babelens.models.text_side import TextSide
 from babelens.text.normalise import normalise
@@ -109,7 +111,7 @@ class Model:
         def load() -> TextSide:
             bundle = None if self.plain else Bundle.find(self.identity)
             embed = self._embed_remembered if self._remember else self._embed
-            return TextSide(embed, self._embed_remembered, Interpreter(self._reader), bundle)
+            return TextSide(embed, self._embed_remembered, Interpreter(self._reader), bundle, self._packs)
 
         return self._once("text side", load)
 
@@ -132,6 +134,9 @@ class Model:
 
             return self._once(f"text {device}", lambda: TorchTexts(self._network(device)))
         return self._once("text", lambda: SiglipTexts(self.checkpoint, min(cores(), 4), self._progress))
+
+    def _packs(self) -> list[Pack]:
+        return [] if self.plain else list(packs.installed(self.identity.text_side).values())
 
     def _reader(self) -> Reader:
         return self._once(

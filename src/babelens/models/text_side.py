@@ -1,6 +1,7 @@
 """From texts to search terms: the model's own tower, and whatever was fitted on top of it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,10 +10,11 @@ import numpy as np
 from babelens.models.bundle import Bundle
 from babelens.models.concept_vectors import ConceptVectors, Embed, embed_concepts
 from babelens.models.evidence import Interpreter
+from babelens.models.pack import Pack
 from babelens.models.terms import UNCALIBRATED, Terms
 from babelens.text import corpus
 from babelens.text.normalise import normalise
-from babelens.vectors import Scores, Vectors
+from babelens.vectors import Array, Scores, Vectors
 from babelens.work import batched
 
 
@@ -24,6 +26,7 @@ class TextSide:
     """The same for the product's own texts, whose vectors may be cached."""
     interpreter: Interpreter
     bundle: Bundle | None
+    packs: Callable[[], Sequence[Pack]] = list
 
     def terms(self, texts: Sequence[str], lang: str | None) -> Terms:
         """`texts` are normalised."""
@@ -44,6 +47,27 @@ class TextSide:
         return embed_concepts(self.embed_public, [normalise(line) for line in corpus.lines("queries")])
 
     def _terms(self, texts: Sequence[str], lang: str | None) -> Terms:
+        packs, texts = self.packs(), list(texts)
+        claimed: dict[int, list[int]] = defaultdict(list)
+        for row, text in enumerate(texts):
+            claims = [pack.claim(text, lang) for pack in packs]
+            for pack in packs:
+                texts[row] = pack.rewrite(texts[row])[0] if pack.about.jargon else texts[row]
+            if any(claims) and texts[row] == text:
+                texts[row], more = packs[best := int(np.argmax(claims))].rewrite(text)
+                claimed[best] += [row] * more
+        vectors, words, foreign = self.usual(texts, lang)
+        for number, rows in claimed.items():
+            if rows:
+                views = packs[number].views([texts[row] for row in rows], self.embed)
+                vectors[rows], words[rows] = packs[number].fuse(vectors[rows], views), views.words
+        return (
+            self.bundle.terms(vectors, words, foreign) if self.bundle else Terms.of(vectors, 0, *UNCALIBRATED)
+        )
+
+    def usual(self, texts: Sequence[str], lang: str | None) -> tuple[Vectors, Array, Array]:
+        """Without packs: each text's vector, its length in English words, and whether it is foreign."""
         if not self.bundle:
-            return Terms.of(self.embed(texts), 0, *UNCALIBRATED)
-        return self.bundle.terms(self.interpreter.evidence(texts, lang, self.embed))
+            return self.embed(texts), np.ones(len(texts), int), np.ones(len(texts), bool)
+        evidence = self.interpreter.evidence(texts, lang, self.embed)
+        return self.bundle.bridge.fuse(evidence), evidence.words, evidence.foreign

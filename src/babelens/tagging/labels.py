@@ -39,7 +39,9 @@ class LabelSet:
 def read_lineages(labels: Labels) -> tuple[tuple[str, ...], ...]:
     if isinstance(labels, str):
         raise BadInput(f"The labels are one text, {labels[:40]!r}. Give a list of them.")
-    paths = tuple(dict.fromkeys((label,) if isinstance(label, str) else tuple(label) for label in labels))
+    paths = tuple(
+        dict.fromkeys(tuple(label) if isinstance(label, tuple | list) else (label,) for label in labels)
+    )
     if not paths or not all(paths):
         raise BadInput("There are no labels. Give some, or leave them out to use the built-in vocabulary.")
     if len(paths) > MAX_LABELS:

@@ -2,36 +2,49 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 from babelens.concepts.lexicon import Sense, look_up
 from babelens.concepts.vocabulary import concepts, languages, lineage, names, written_languages
 from babelens.errors import BadInput
+from babelens.models import packs
 from babelens.models.evidence import NEIGHBOURS, glossary
 from babelens.models.model import clean
 from babelens.tagging.tags import Tag
 from babelens.text.languages import closest
 
 
-def tag_language(lang: str | None) -> str:
-    """The vocabulary's language for a tag such as `pt-BR`."""
-    if found := closest("en" if lang is None else lang, sorted(languages())):
-        return found
-    raise BadInput(
-        f"The built-in vocabulary has no names in {lang!r}. Give your own labels in that language, "
-        "or take one of those that `babelens tag --languages` lists."
-    )
+def named(lang: str | None) -> dict[str, Tag]:
+    """Every concept as a tag in a language such as `pt-BR`, but for its confidence.
+
+    Where the vocabulary lacks a name, an installed word list may have one.
+    """
+    language = closest("en" if lang is None else lang, sorted(languages()))
+    taught = {
+        english: term
+        for pack in (packs.installed().values() if lang and language not in written_languages() else ())
+        if lang and pack.dictionary and not pack.about.jargon and closest(lang, [pack.about.lang])
+        for term, english in pack.dictionary.entries.items()
+    }
+    if not (language or taught):
+        raise BadInput(
+            f"The built-in vocabulary has no names in {lang!r}. Give your own labels in that language, "
+            "teach a word list with `babelens learn`, or take one that `babelens tag --languages` lists."
+        )
+    return _tags(language, frozenset(taught.items()))
 
 
-@cache
-def named(language: str) -> dict[str, Tag]:
-    """Every concept as a tag in one of the vocabulary's languages, but for its confidence."""
-    own = names(language)
+@lru_cache(maxsize=256)
+def _tags(language: str | None, taught: frozenset[tuple[str, str]]) -> dict[str, Tag]:
+    terms = dict(taught)
+    # A word list does not say which "crane" it means.
+    own = {id: terms[id.lower()] for id in concepts() if id.lower() in terms}
+    own |= {id: name for id, (name, *_) in names(language).items()} if language else {}
     return {
         id: Tag(
-            own[id][0] if id in own else concept.name,
+            own.get(id, concept.name),
             0.0,
-            tuple(own[above][0] for above in lineage(id)[:-1] if above in own),
+            tuple(own[above] for above in lineage(id)[:-1] if above in own),
             id,
             untranslated=id not in own,
         )

@@ -15,7 +15,7 @@ from babelens.store.filters import Filter
 from babelens.store.items import Item, item_contents, read_items
 from babelens.tagging.census import Census, concept_rows
 from babelens.tagging.describing import Caption, rank_captions
-from babelens.tagging.naming import named, senses_of, tag_language
+from babelens.tagging.naming import named, senses_of
 from babelens.tagging.tagger import THRESHOLD, Tagger, TagLists
 from babelens.tagging.tags import Tag, TagCount, Tagged
 from babelens.tagging.translating import Translator
@@ -70,7 +70,7 @@ class StoredTags:
 
     def count(self, lang: str | None, chosen: Filter, ids: Sequence[str] | None) -> list[TagCount]:
         """Each tag that some item shows, with the items that a filter on it would keep."""
-        tags, vocabulary = named(tag_language(lang)), self.tagger.concepts
+        tags, vocabulary = named(lang), self.tagger.concepts
         with self.searcher.ranking(Filter()) as ranking:
             view, contents = ranking.view, item_contents(ranking.db, chosen, ids)
         positions = view.positions(np.fromiter(chain.from_iterable(contents.values()), np.int64))

@@ -9,7 +9,7 @@ from babelens.errors import BadInput
 from babelens.models.model import Model
 from babelens.tagging import scoring
 from babelens.tagging.labels import Labels, LabelSet, label_set, read_lineages
-from babelens.tagging.naming import named, tag_language
+from babelens.tagging.naming import named
 from babelens.tagging.scoring import Scorer, Targets
 from babelens.tagging.tags import Tag
 from babelens.vectors import Array, Scores, Vectors, sigmoid
@@ -43,7 +43,7 @@ class Tagger:
             raise BadInput(f"The threshold is {threshold}. Take a confidence from 0 to 1.")
         if labels is not None:
             return partial(self._given, *self._labels(read_lineages(labels), lang), top, threshold)
-        tags = named(tag_language(lang))
+        tags = named(lang)
         return partial(self._built_in, [tags[id] for id in self.concepts.ids], top, threshold)
 
     def select(

@@ -9,7 +9,7 @@ import numpy as np
 from babelens.concepts.lexicon import look_up
 from babelens.errors import BadInput
 from babelens.models.model import clean
-from babelens.tagging.naming import named, senses_of, tag_language
+from babelens.tagging.naming import named, senses_of
 from babelens.tagging.tagger import Tagger
 from babelens.tagging.tags import Tag
 from babelens.text.languages import language_tag
@@ -31,7 +31,7 @@ class Translation(Tag):
 
 class Translator:
     def __init__(self, tagger: Tagger, lang: str, source: str | None) -> None:
-        self._tagger, self._tags = tagger, named(tag_language(lang))
+        self._tagger, self._tags = tagger, named(lang)
         self._source = None if source is None else language_tag(source)
         self._candidates = lru_cache(50_000)(self._find)
 

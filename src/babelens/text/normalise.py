@@ -38,7 +38,7 @@ _LATE_TONE = re.compile(
 
 def normalise(text: str, lang: str | None = None) -> str:
     """`text` as every model sees it: NFKC, lower case, single spaces and nothing invisible. Idempotent."""
-    turkish = language_tag(lang).split("-")[0] in ("tr", "az") if lang else None
+    turkish = language_tag(lang).split("-")[0] in ("tr", "az") if lang is not None else None
     # One step can expose work for an earlier one, as when a dropped joiner lets an accent compose.
     while (simpler := _simplify(text, turkish)) != text:
         text = simpler

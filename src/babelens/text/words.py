@@ -15,3 +15,15 @@ def has_letters(text: str) -> bool:
 def plain_words(text: str) -> list[str]:
     """Runs of letters and digits: the words of a text in Latin script."""
     return re.findall(r"[^\W_]+", text)
+
+
+def words_of(text: str) -> list[str]:
+    """The words of a text in any script. Without spaces, each character stands with the one after it."""
+    spaced = "".join(character if has_letters(character) else " " for character in text.replace("'", ""))
+    return [
+        word
+        for run in spaced.split()
+        for word in (
+            [run[at : at + 2] for at in range(max(len(run) - 1, 1))] if UNSPACED.search(run) else [run]
+        )
+    ]

@@ -66,10 +66,8 @@ def fit_calibration(side: TextSide, photos: Photos) -> Calibration:
 
 
 def _scored(side: TextSide, texts: Sequence[str], images: Vectors) -> tuple[Array, Array]:
-    assert side.bundle
-    evidence = side.interpreter.evidence([normalise(text) for text in texts], None, side.embed)
-    vectors = side.bundle.bridge.fuse(evidence)
-    traits = text_traits(vectors, evidence.words, evidence.foreign, side.concepts)
+    vectors, words, foreign = side.usual([normalise(text) for text in texts], None)
+    traits = text_traits(vectors, words, foreign, side.concepts)
     return vectors @ images.T - HUB_WEIGHT * side.hubness(images), traits
 
 
