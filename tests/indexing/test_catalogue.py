@@ -1,6 +1,7 @@
 import threading
 from io import BytesIO
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -95,6 +96,67 @@ def test_a_run_can_be_stopped(library, photos):
     (stop := threading.Event()).set()
     with pytest.raises(Stopped):
         library.index(photos, stop=stop)
+
+
+def test_a_run_stopped_midway_keeps_its_work(library, photos, tiny_model):
+    stop = threading.Event()
+
+    def progress(stage, done, total):
+        if (stage, done) == ("Indexing", 2):
+            stop.set()
+
+    with Library(library.path, tiny_model, progress=progress) as stopped, pytest.raises(Stopped):
+        stopped.index(photos, stop=stop)
+    assert 2 <= (kept := len(library)) < 5
+    assert library.index(photos).embedded == 5 - kept
+
+
+def test_embed_gives_the_vectors_that_search_uses(library, photos):
+    library.index(photos)
+    texts, images = library.embed(["dog", "猫"]), library.embed(images=[photos / "a.jpg", photos / "b.png"])
+    assert np.allclose(np.linalg.norm([*texts, *images], axis=1), 1, atol=1e-4)
+    assert np.allclose(library.embed("猫"), texts[1:], atol=1e-4)
+    assert library.search(vector=images[1])[0].path.name == "b.png"
+    with pytest.raises(BadInput):
+        library.embed("dog", images=photos / "a.jpg")
+
+
+def test_warm_compiles_all_that_later_work_needs(library, photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("BABELENS_CACHE", str(cache := tmp_path / "cache"))
+    library.warm()
+    assert (compiled := set(cache.rglob("*.onnx")))
+    library.index(photos)
+    library.search("dog")
+    assert set(cache.rglob("*.onnx")) == compiled
+
+
+@pytest.mark.parametrize("rows", [850, 900, 949])
+def test_a_large_feed_cut_at_a_line_break_deletes_nothing(library, photos, rows):
+    lines = ["sku,image\n", *(f"{n},a.jpg\n" for n in range(1000))]
+    (path := photos / "feed.csv").write_text("".join(lines))
+    library.catalogue.load(path)
+    path.write_text("".join(lines[: 1 + rows]))
+    with pytest.raises(BadInput, match="at most 50"):
+        library.catalogue.load(path, sync=True)
+    path.write_text("".join(lines[:951]))
+    assert library.catalogue.load(path, sync=True).removed == 50
+
+
+def test_a_change_of_model_waits_for_edited_files_and_takes_writes(
+    babelens, library, table, photos, other_model
+):
+    (photos / "c.webp").write_bytes((photos / "trip/d.jpg").read_bytes())
+    (photos / "b.png").unlink()
+    warning = babelens("index", "--library", library.path, "--model", other_model).stderr
+    assert "2 pictures" in warning and "load its table again or delete its item" in warning
+    with Library(library.path) as changing:
+        assert changing.catalogue.put("new", photos / "trip/e.png").embedded == 2
+        assert changing.search(image=photos / "trip/e.png")[0].id == "new"
+        changing.catalogue.load(table)
+        changing.catalogue.delete("007")
+        report = changing.index()
+        assert (report.embedded, report.unconverted, changing.status().model) == (0, 0, str(other_model))
+        assert changing.search(image=photos / "trip/e.png")[0].id == "new"
 
 
 def test_commands(babelens, library, table, tmp_path):

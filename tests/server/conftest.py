@@ -21,14 +21,18 @@ def until(check):
 
 
 @contextmanager
-def serving(library, model, *args, **env):
-    """A client of a real `babelens serve`, with its `process` and what it `announced`."""
+def serving(library, model, *args, prelude="", **env):
+    """A client of a real `babelens serve`, with its `process` and what it `announced`.
+
+    `prelude` is code that the process runs first, to shorten a limit or hold some work up.
+    """
+    program = f"{prelude}\nimport runpy\nrunpy.run_module('babelens', run_name='__main__')"
     command = ["serve", *args, "--port", 0, "--library", library, "--model", model, "--json"]
     log = library.with_suffix(".log")
     with (
         log.open("wb") as errors,
         subprocess.Popen(
-            [sys.executable, "-m", "babelens", *map(str, command)],
+            [sys.executable, "-c", program, *map(str, command)],
             stdout=subprocess.PIPE,
             stderr=errors,
             env=os.environ | {"BABELENS_HOME": str(library.with_name("home"))} | env,
@@ -52,6 +56,25 @@ def serve(tmp_path, tiny_model):
         yield lambda *args, **env: stack.enter_context(
             serving(tmp_path / "library", tiny_model, *args, **env)
         )
+
+
+@pytest.fixture
+def half_indexed(serve, photos, tmp_path):
+    """A server whose indexing waits after two of five photos, until it stops or its `gate` exists."""
+    prelude = f"""
+import os
+from babelens.server.background import Background
+def progress(self, stage, done, total, plain=Background.progress):
+    plain(self, stage, done, total)
+    while (stage, done) == ("Indexing", 2) and not os.path.exists({str(tmp_path / "gate")!r}):
+        if self._stop.wait(0.05):
+            break
+Background.progress = progress
+"""
+    client = serve(photos, prelude=prelude)
+    until(lambda: client.get("/api/status").json()["progress"] == {"done": 2, "total": 5})
+    client.gate = tmp_path / "gate"
+    return client
 
 
 @pytest.fixture(scope="module")

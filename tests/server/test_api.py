@@ -3,11 +3,11 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from io import BytesIO
 
 import numpy as np
 import pictures
-import pillow_heif
 import pytest
 import tiny
 from PIL import Image
@@ -155,14 +155,20 @@ def test_it_follows_what_another_process_indexes(serve, library, photos):
         assert server.process.wait() == 0
 
 
-def test_heic_and_raw_have_thumbnails(serve, library, tmp_path):
+def test_heic_and_raw_thumbnails_are_upright_and_bare(serve, library, tmp_path):
     (folder := tmp_path / "camera").mkdir()
-    pictures.write_dng(folder / "a.dng", pictures.quadrants())
-    pillow_heif.from_pillow(tiny.picture(1)).save(folder / "b.heic")
-    library.index(folder)
+    lying, taken = pictures.quadrants().transpose(Image.Transpose.ROTATE_90), datetime(2020, 1, 2)
+    pictures.write_dng(folder / "a.dng", lying, orientation=6, taken=taken)
+    (folder / "b.heic").write_bytes(pictures.encode(lying, "HEIF", exif=pictures.exif(6, taken)))
+    assert library.index(folder).added == 2
     server = serve()
-    replies = [server.get("/api/thumbnail", params={"id": item.id}) for item in library.browse()]
-    assert [Image.open(BytesIO(reply.content)).format for reply in replies] == ["JPEG", "JPEG"]
+    for item in library.browse():
+        jpeg = server.get("/api/thumbnail", params={"id": item.id}).content
+        image = Image.open(BytesIO(jpeg))
+        assert (image.format, item.taken) == ("JPEG", taken)
+        assert b"Exif" not in jpeg and b"2020:01" not in jpeg
+        corners = np.asarray(image.resize((2, 2), Image.Resampling.NEAREST)).reshape(4, 3)
+        assert np.allclose(corners, pictures.COLOURS, atol=40), item.path
 
 
 def test_prepare_leaves_a_compiled_model(babelens, tiny_model, tmp_path):

@@ -166,6 +166,25 @@ def test_a_token_opens_the_page_and_names_stay_text(page, serve, library, tmp_pa
     expect(page).to_have_url(str(server.base_url))
 
 
+def test_the_bar_follows_indexing(page, half_indexed):
+    page.goto(str(half_indexed.base_url))
+    expect(page.locator("#activity")).to_contain_text("2 / 5")
+    expect(page.locator("#activity progress")).to_have_js_property("value", 0.4)
+    half_indexed.gate.touch()
+    expect(page.locator("#activity")).to_be_hidden()
+    expect(tiles(page)).to_have_count(5)
+
+
+def test_near_copies_share_a_tile_with_a_badge(page, serve, library, tmp_path):
+    for name in ("a.png", "a.bmp"):
+        (tmp_path / "copies").mkdir(exist_ok=True)
+        tiny.picture(1).save(tmp_path / "copies" / name)
+    library.index(tmp_path / "copies")
+    visit(page, serve(), "?q=dog")
+    expect(tiles(page)).to_have_count(1)
+    expect(page.locator(".tile .badge:visible")).to_have_text("2")
+
+
 def test_every_language_has_every_string():
     folder = Path(babelens.server.__file__).with_name("page")
     keys = {file.stem: list(json.loads(file.read_bytes())) for file in folder.glob("strings/*.json")}

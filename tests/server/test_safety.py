@@ -95,6 +95,36 @@ def test_a_folder_confines_every_endpoint(serve, library, photos, tmp_path):
     assert server.patch("/api/items/sku", json={"attributes": {}}).status_code == 403
 
 
+def test_attributes_outside_the_folder_look_like_none_at_all(serve, library, photos, tmp_path):
+    private = tiny.write_picture(tmp_path / "private" / "secret.png", 9)
+    library.catalogue.put("shown", [private, photos / "a.jpg"], {"colour": "red", "size": "XL"})
+    server = serve(photos)
+    tests = ("margin=1", "margin!=1", "margin=", "margin<5", "marg=1", "size<50", "color=red")
+
+    def replies():
+        asked = [server.get("/api/items", params={"where": test}) for test in tests]
+        return [(reply.status_code, reply.text) for reply in asked]
+
+    before = replies()
+    library.catalogue.put("hidden", private, {"margin": 1, "size": 42})
+    assert replies() == before
+    assert "Try colour" in before[-1][1]
+    [item] = server.get("/api/items?where=colour=red").json()["items"]
+    assert item["paths"] == [str(photos / "a.jpg")]
+
+
+def test_errors_about_lost_files_show_no_paths(serve, library, photos, tmp_path):
+    library.index(photos)
+    library.catalogue.put("sku", photos / "a.jpg")
+    (photos / "a.jpg").unlink()
+    (photos / "b.png").write_bytes(b"no")
+    server = serve(BABELENS_READ_TOKEN="reading-token")
+    server.headers.update(bearer("reading-token"))
+    for item in library.browse():
+        for url in ("items/", "thumbnail?id=", "tags?label=a&id=", "search?like="):
+            assert str(tmp_path) not in server.get(f"/api/{url}{item.id}").text
+
+
 def test_any_address_but_loopback_gets_two_tokens():
     assert Settings("::1").with_tokens().read_token is None
     for settings in (Settings("0.0.0.0"), Settings(""), Settings(allowed_hosts=("photos.example",))):

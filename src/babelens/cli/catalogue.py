@@ -21,7 +21,7 @@ def load(
     table: Path,
     sync: Annotated[bool, Option("--sync", help="Also delete the items that the table lacks.")] = False,
     allow_mass_delete: Annotated[
-        bool, Option("--allow-mass-delete", help="Let --sync delete over a fifth of the items.")
+        bool, Option("--allow-mass-delete", help="Let --sync delete over 50 items, or over a fifth.")
     ] = False,
     decimal: Decimal = None,
     model: ModelName = None,

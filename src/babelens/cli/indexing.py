@@ -81,5 +81,6 @@ def warn(report: IndexReport) -> None:
     if report.unconverted:
         tell(
             f"The new model could not reach {counted(report.unconverted, 'picture')}, so searches still "
-            "use the old one. Bring the offline folders back or forget them, then run `babelens index`."
+            "use the old one. Bring offline folders back or forget them. If a catalogue's file was edited or "
+            "deleted, load its table again or delete its item. Then run `babelens index`."
         )

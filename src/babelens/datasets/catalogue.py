@@ -47,7 +47,8 @@ def read_feed(path: Path, images: bool, decimal: str | None = None, without: str
     rows = [row for row in rows if _id(row, key) != without]
     open_end = None
     if rows and format_of(path) == "delimited":
-        _give_types(path, rows, decimal)
+        # A row of units or totals has no id, and no say in a column's type.
+        _give_types(path, [row for row in rows if _id(row, key)], decimal)
         open_end = None if _ends_in_a_break(path) else (_id(rows[-1], key), list(rows[-1].cells)[-1])
     feed = Feed({}, [], open_end)
     for row in rows:

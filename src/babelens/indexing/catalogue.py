@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 MAX_SYNC_SHARE = 0.2
 """Of the items, the most that a sync deletes unasked. It may always delete one."""
+MAX_SYNC_ITEMS = 50
+"""A table cut off at a line break looks whole, and a share of a large catalogue is thousands of items."""
 
 _UNKNOWN = "The catalogue has no such item."
 
@@ -155,9 +157,10 @@ class Catalogue:
         with self._database.reading() as db:
             held = catalogue.ids(db)
         absent = held - feed.products.keys() - {cut}
-        if len(absent) > max(1, MAX_SYNC_SHARE * len(held)) and not allow_mass_delete:
+        most = max(1, min(MAX_SYNC_ITEMS, int(MAX_SYNC_SHARE * len(held))))
+        if len(absent) > most and not allow_mass_delete:
             raise BadInput(
                 f"The table lacks {len(absent):,} of the {len(held):,} items, and a sync deletes at most "
-                f"{MAX_SYNC_SHARE:.0%}. Nothing was changed. If the table is whole, add --allow-mass-delete."
+                f"{most}. Nothing was changed. If the table is whole, add --allow-mass-delete."
             )
         return absent

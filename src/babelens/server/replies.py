@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 from typing import Any
 
 from fastapi import Request
@@ -56,8 +55,4 @@ def failure(error: Exception, settings: Settings) -> str:
 
 
 def _confined(message: str, folder: object) -> str:
-    if folder is None:
-        return message
-    # The attributes that are offered for a mistyped one come from the whole library.
-    message = re.sub(r"^(No item has the attribute .*?\.) Try .*", r"\1", message, flags=re.DOTALL)
-    return message.replace(str(folder), "the folder")
+    return message if folder is None else message.replace(str(folder), "the folder")

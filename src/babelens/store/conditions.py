@@ -13,6 +13,8 @@ from babelens.store.attributes import AFTER_TEXT, NUMBER, TEXT, check, listed, t
 from babelens.store.database import Connection, first
 
 Where = Mapping[str, Any] | str | Iterable[str] | None
+Clause = tuple[str, list[object]]
+"""SQL over `images`, and its parameters."""
 
 MAX_CONDITIONS = 50
 MAX_ALTERNATIVES = 200
@@ -29,14 +31,16 @@ class Condition:
     terms: tuple[tuple[str, float], ...]
     """Any one of them will do. A range has one."""
 
-    def where(self, db: Connection, few: bool) -> tuple[str, list[object]]:
-        """SQL over `images`. With `few`, it looks at each row's own values instead of listing all matches."""
-        self._check_name(db)
+    def where(self, db: Connection, few: bool, scope: Clause | None = None) -> Clause:
+        """With `few`, the SQL looks at each row's own values instead of listing all matches.
+
+        Errors tell nothing of the items outside `scope`, which a server's readers may not know of.
+        """
+        self._check_name(db, scope)
         if self.sign in ("=", "!="):
             tests = [("term = ? AND number = ?", list(one)) for one in self.terms]
         elif self.terms[0][0] == NUMBER:
-            query = "SELECT 1 FROM attribute_values WHERE name = ? AND term = ? LIMIT 1"
-            if not first(db, query, [self.name, NUMBER]):
+            if not _any_value(db, "name = ? AND term = ?", [self.name, NUMBER], scope):
                 raise BadInput(f"No item has a number as {self.name}. Store it without a unit or currency.")
             tests = [(f"term = ? AND number {self.sign} ?", list(self.terms[0]))]
         else:
@@ -53,16 +57,27 @@ class Condition:
             parameters.append(self.name)
         return f"NOT ({sql})" if self.sign == "!=" else sql, parameters
 
-    def _check_name(self, db: Connection) -> None:
-        if not first(db, "SELECT 1 FROM attribute_values WHERE name = ? LIMIT 1", [self.name]):
-            names = {name.casefold(): name for name in attribute_names(db)}
+    def _check_name(self, db: Connection, scope: Clause | None) -> None:
+        if not _any_value(db, "name = ?", [self.name], scope):
+            names = {name.casefold(): name for name in attribute_names(db, scope)}
             near = difflib.get_close_matches(self.name.casefold(), names, cutoff=0.5) or list(names)[:20]
             advice = f"Try {', '.join(names[name] for name in near)}." if near else "Load a catalogue first."
             raise BadInput(f"No item has the attribute {self.name!r:.60}. {advice}")
 
 
-def attribute_names(db: Connection) -> list[str]:
-    """Found by one step of the index for each, where DISTINCT would read every value."""
+def _any_value(db: Connection, test: str, parameters: list[object], scope: Clause | None) -> bool:
+    if scope:
+        test += f" AND EXISTS (SELECT 1 FROM images WHERE item = attribute_values.item AND ({scope[0]}))"
+        parameters = parameters + scope[1]
+    return bool(first(db, f"SELECT 1 FROM attribute_values WHERE {test} LIMIT 1", parameters))
+
+
+def attribute_names(db: Connection, scope: Clause | None = None) -> list[str]:
+    if scope:
+        query = f"""SELECT DISTINCT name FROM attribute_values
+                    WHERE item IN (SELECT item FROM images WHERE {scope[0]})"""
+        return sorted(name for (name,) in db.execute(query, scope[1]))
+    # One step of the index for each name, where DISTINCT would read every value.
     names = [""]
     while name := first(db, "SELECT min(name) FROM attribute_values WHERE name > ?", names[-1:]):
         names.append(name)

@@ -10,7 +10,7 @@ from typing import Self, TypedDict, Unpack
 
 from babelens.errors import BadInput, NotFound
 from babelens.images.formats import TYPES
-from babelens.store.conditions import Condition, Where, read_conditions
+from babelens.store.conditions import Clause, Condition, Where, read_conditions
 from babelens.store.database import Connection, first
 from babelens.store.folders import places_in
 from babelens.store.paths import locate, rootless_within
@@ -66,9 +66,10 @@ class Filter:
             read_conditions(given.get("where")),
         )
 
-    def where(self, db: Connection, few: bool = False) -> tuple[str, list[object]]:
+    def where(self, db: Connection, few: bool = False) -> Clause:
         """SQL that keeps the rows of `images` that pass. `few` says that it will see only a few."""
-        clauses: list[tuple[str, list[object]]] = [("TRUE", [])]
+        clauses: list[Clause] = [("TRUE", [])]
+        scope = None
         if self.folder:
             places = [place.where() for place in places_in(db, self.folder)]
             rootless, bounds = rootless_within(self.folder)
@@ -76,7 +77,7 @@ class Filter:
                 places.append((rootless, bounds))
             if not places:
                 raise NotFound(f"{self.folder} is not in the library. Run `babelens index` on it first.")
-            clauses.append(_joined(" OR ", places))
+            clauses.append(scope := _joined(" OR ", places))
         if self.since or self.until:
             # "~" sorts after the rest of any time stamp, so the whole last day, month or year is in.
             dated = "content IN (SELECT id FROM contents WHERE taken BETWEEN ? AND ?)"
@@ -87,11 +88,11 @@ class Filter:
             clauses.append((f"type IN ({','.join('?' * len(self.types))})", list(self.types)))
         if self.contents is not None:
             clauses.append(("+content IN (SELECT value FROM json_each(?))", [self.contents]))
-        clauses += [condition.where(db, few) for condition in self.conditions]
+        clauses += [condition.where(db, few, scope) for condition in self.conditions]
         return _joined(" AND ", clauses)
 
 
-def _joined(word: str, clauses: list[tuple[str, list[object]]]) -> tuple[str, list[object]]:
+def _joined(word: str, clauses: list[Clause]) -> Clause:
     return word.join(f"({sql})" for sql, _ in clauses), [value for _, values in clauses for value in values]
 
 
