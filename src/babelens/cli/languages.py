@@ -72,13 +72,16 @@ def learn(
 @app.command("list")
 def list_packs(as_json: AsJson = False) -> None:
     """Show the installed packs."""
-    installed = packs.installed()
-    for file, pack in installed.items():
-        about = pack.about
+    installed = packs.listed()
+    for entry in installed:
+        about = entry.pack.about if entry.pack else None
         if as_json:
-            show_json({"name": about.name, "file": file} | vars(about))
+            record = {"name": entry.name, "file": entry.file, "problem": entry.problem}
+            show_json(record | (vars(about) if about else {}))
+        elif about:
+            show(f"{entry.name:12} {counted(about.pairs, 'pair'):>14}  {about.model}  {entry.file}")
         else:
-            show(f"{about.name:12} {counted(about.pairs, 'pair'):>14}  {about.model}  {file}")
+            show(f"{entry.name:12} {entry.problem}")
     if not installed:
         tell("No pack is installed. `babelens learn` makes one.")
 
@@ -98,6 +101,7 @@ def export(
         found = [path for path in found if side in path.name]
     if len(found) != 1:
         raise BadInput(f"Several models have a {name} pack. Say which with --model.")
+    Pack.load(found[0])  # A damaged one is not passed on.
     shutil.copyfile(found[0], file)
     show(f"Wrote {file}.")
 
@@ -106,7 +110,7 @@ def export(
 def install(file: Path, model: ModelName = None, library: LibraryPath = None) -> None:
     """Install a pack from a file. It replaces the one of that name."""
     pack, checkpoint = Pack.load(file), Checkpoint(_model(model, library))
-    if pack.about.text_side != checkpoint.identity.text_side:
+    if not pack.fits(checkpoint.identity):
         raise ModelMismatch(
             f"{file} was fitted to {pack.about.model}, not {checkpoint.name}. "
             "Name that model with --model, or run `babelens learn` on the pack's pairs."

@@ -6,15 +6,17 @@ from typing import Annotated
 from typer import Argument
 
 from babelens.cli.options import AsJson, LibraryPath, opened
-from babelens.cli.output import counted, show, show_json, tally
+from babelens.cli.output import counted, plain, show, show_json, tally
+from babelens.models import packs
 
 
 def status(library: LibraryPath = None, as_json: AsJson = False) -> None:
     """Show what is indexed, skipped and installed."""
     with opened(library, create=False) as source:
         found = source.status()
+    names = sorted({entry.name + " (unreadable)" * (not entry.pack) for entry in packs.listed()})
     if as_json:
-        show_json(found)
+        show_json(plain(found) | {"packs": names})
         return
     show(f"Library  {found.library}")
     show(
@@ -24,6 +26,7 @@ def status(library: LibraryPath = None, as_json: AsJson = False) -> None:
     show(f"Holds    {counted(found.images, 'image')}, {counted(found.vectors, 'vector')}")
     if found.items:
         show(f"Items    {found.items:,} in the catalogue")
+    show(f"Packs    {', '.join(names) or 'none'}")
     show(f"Extras   {', '.join(found.extras) or 'none'}")
     for folder in found.folders:
         show()

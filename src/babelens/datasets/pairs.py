@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 
 from babelens.datasets.tables import Row, read_table
 from babelens.errors import BadInput, TooLarge
+from babelens.text import corpus
 from babelens.text.languages import closest, language_tag
 from babelens.text.normalise import normalise
 from babelens.text.words import words_of
@@ -25,6 +26,7 @@ _ALIASES = {
     "lang": ["language"],
 }
 _ANY_LANGUAGE = ("target", "translation", "text", "word", "sentence")
+_HEADINGS = ("source", "src", "tgt", "meaning", "definition", *_ANY_LANGUAGE)
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,9 @@ def read_pairs(files: Sequence[Path], lang: str) -> Pairs:
         if number > 2 * MAX_PAIRS or len(found.pairs) >= MAX_PAIRS:
             raise TooLarge(f"There are over {MAX_PAIRS:,} pairs. Take a sample; the gain is small by then.")
         kinds.add(columns[0] == "term")
-        text, other = (str(row.cells.get(column) or "") for column in columns)
+        if any(isinstance(row.cells.get(column), list | dict | bytes) for column in columns):
+            raise BadInput(f"{file}, line {row.line}: a side is not text. Give one pair of texts a row.")
+        text, other = ("" if (cell := row.cells.get(column)) is None else str(cell) for column in columns)
         spoken = _caption_language(file, row, lang) if columns[0] == "caption" else lang
         if spoken is None:
             continue
@@ -72,27 +76,64 @@ def read_pairs(files: Sequence[Path], lang: str) -> Pairs:
             found.pairs += [Pair(text, english_captions) for text in texts]
         else:
             found.skipped += [f"{image} has no English caption"] * len(texts)
-    found.pairs, found.jargon = list(dict.fromkeys(found.pairs)), kinds == {True} or lang == "en"
-    return found
+    distinct = list(dict.fromkeys(found.pairs))
+    repeats = ["a repeated pair"] * (len(found.pairs) - len(distinct))
+    return Pairs(distinct, kinds == {True} or lang == "en", found.skipped + repeats)
 
 
 def _rows(files: Sequence[Path], lang: str) -> Iterator[tuple[Path, Row, tuple[str, str]]]:
     """Each row, with its columns for the text and for the English (or the image)."""
     for file in files:
-        rows = _read(file)
+        rows = _under_header(file) or _without_header(file, lang)
         if (first := next(rows, None)) is None:
             raise BadInput(f"{file} has no rows under its header.")
         columns = _columns(file, list(first.cells), lang)
         yield from ((file, row, columns) for row in chain([first], rows))
 
 
-def _read(file: Path) -> Iterator[Row]:
-    """Asking for a column by name finds the header under any title rows."""
-    for required in (["en"], ["term"], ["caption"]):
-        rows = read_table(file, required, _ALIASES)
-        with suppress(BadInput, StopIteration):
-            return chain([next(rows)], rows)
-    return read_table(file, (), _ALIASES)
+def _under_header(file: Path) -> Iterator[Row] | None:
+    """Names find the header under any title rows. `en` comes last, as a caption's row holds it too."""
+    for names in (["caption", "image"], ["term", "meaning"], ["en"]):
+        rows = read_table(file, names, _ALIASES)
+        try:
+            return chain(list(islice(rows, 1)), rows)
+        except BadInput as error:
+            if "` column among " not in str(error):
+                raise
+    return None
+
+
+def _without_header(file: Path, lang: str) -> Iterator[Row]:
+    """Two columns from the first line on, of which just one is English."""
+    rows = read_table(file)
+    head = list(islice(rows, 200))
+    top = list(head[0].cells) if head else []
+    shares = {name: _english_share([str(row.cells.get(name)) for row in head]) for name in top}
+    if len(top) == 2 and head[0].line <= 2 and len(head) >= 5:
+        own, english = sorted(top, key=shares.__getitem__)
+        named = own.lower() in _HEADINGS or english.lower() in _HEADINGS or lang in _languages_of(own)
+        # A column headed by another language's tag is a mistake to report, not a pair.
+        if shares[english] > max(0.5, 2 * shares[own]) and (named or not _language_of(own) or len(own) > 2):
+            first = [] if named or head[0].line == 1 else [Row(1, {own: own, english: english})]
+            return (
+                Row(row.line, {lang: row.cells.get(own), "en": row.cells.get(english)})
+                for row in chain(first, head, rows)
+            )
+    raise _no_header(file, top, lang)
+
+
+def _english_share(texts: Sequence[str]) -> float:
+    known = set(words_of(" ".join(corpus.lines("queries")).lower()))
+    words = words_of(" ".join(texts).lower())
+    return sum(word in known for word in words) / max(len(words), 1)
+
+
+def _no_header(file: Path, header: list[str], lang: str) -> BadInput:
+    return BadInput(
+        f"{file} has no header that says which column is English{f': {str(header)[:120]}' * bool(header)}. "
+        f"Start it with `en` and `{lang}` for translations, `term` and `meaning` for jargon, "
+        "or `image`, `lang` and `caption`."
+    )
 
 
 def _columns(file: Path, header: list[str], lang: str) -> tuple[str, str]:
@@ -100,20 +141,34 @@ def _columns(file: Path, header: list[str], lang: str) -> tuple[str, str]:
         if set(pair) <= set(header):
             return pair
     if "en" not in header:
-        raise BadInput(
-            f"{file} starts with {str(header)[:120]}, and no column is named en. "
-            f"Add a header: `en` and `{lang}` for translations, `term` and `meaning` for jargon, "
-            "or `image`, `lang` and `caption`."
-        )
-    others = {name: _language_of(name) for name in header if name not in ("en", "id")}
-    own = [name for name, tag in others.items() if tag and closest(lang, [tag])]
-    unnamed = [name for name, tag in others.items() if not tag or name.lower() in _ANY_LANGUAGE]
+        raise _no_header(file, header, lang)
+    others = {name: _languages_of(name) for name in header if name != "en" and (name != "id" or lang == "id")}
+    own = [name for name, tags in others.items() if closest(lang, tags) or lang.partition("-")[0] in tags]
+    unnamed = [name for name, tags in others.items() if not tags or name.lower() in _HEADINGS]
     if len(fitting := own or unnamed) == 1:
         return fitting[0], "en"
     raise BadInput(
-        f"{file} has no `{lang}` column beside `en`, only {str(list(others))[:120]}. "
+        f"{file} has no single `{lang}` column beside `en`, only {str(list(others))[:120]}. "
         f"Is {lang} the right language?"
     )
+
+
+def _languages_of(heading: str) -> list[str]:
+    """By its tag or by its English name, which several may share."""
+    tag = _language_of(heading)
+    named = [] if tag and len(heading) == 2 else _language_names().get(heading.lower(), [])
+    return list(filter(None, [tag, *map(_language_of, named)]))
+
+
+@cache
+def _language_names() -> dict[str, list[str]]:
+    from langcodes.registry_parser import parse_registry
+
+    tags = defaultdict(list)
+    for entry in parse_registry():  # type: ignore[no-untyped-call]
+        for name in entry["Description"] if entry.get("Type") == "language" else ():
+            tags[name.partition(" (")[0].lower()].append(entry["Subtag"])
+    return tags
 
 
 def _caption_language(file: Path, row: Row, lang: str) -> str | None:

@@ -127,6 +127,7 @@ def _run(chosen: Selection, model: Model) -> Run:
         plain=model.plain,
         calibrated=model.calibrated,
         correction=model.correction,
+        packs=model.packs_in_use,
         space=model.identity.space,
         text_side=model.identity.text_side,
         version=version("babelens"),

@@ -35,6 +35,8 @@ class Run:
     plain: bool
     calibrated: bool
     correction: str
+    packs: dict[str, str]
+    """The language packs in use: each one's name and digest."""
     space: str
     text_side: str
     version: str

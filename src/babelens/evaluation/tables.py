@@ -70,7 +70,7 @@ def lettered(reports: Sequence[Report]) -> list[tuple[str, Report]]:
 
 
 def model_name(run: Run) -> str:
-    return run.model + " (plain)" * run.plain
+    return run.model + " (plain)" * run.plain + f" (packs: {', '.join(run.packs)})" * bool(run.packs)
 
 
 def protocol(run: Run) -> str:

@@ -68,7 +68,16 @@ def load_fitted(file: Path, kind: str) -> tuple[dict[str, Any], str]:
                 )
             elif not name.endswith(_SCALE):
                 parts[name] = tensor * tensors[name + _SCALE] if name + _SCALE in tensors else tensor
-    except (SafetensorError, OSError, ValueError, KeyError, TypeError, RecursionError, zlib.error) as error:
+    except (
+        SafetensorError,
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        zlib.error,
+    ) as error:
         raise ModelError(f"{file} cannot be read as a Babelens {kind}: {error}") from error
     return parts, header["digest"]
 

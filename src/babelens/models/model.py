@@ -107,6 +107,11 @@ class Model:
         return bundle.digest if (bundle := self.text_side.bundle) else "none"
 
     @property
+    def packs_in_use(self) -> dict[str, str]:
+        """Each one's name and digest. Text vectors can be kept only while this stays the same."""
+        return {pack.about.name: pack.digest for pack in self._packs()}
+
+    @property
     def text_side(self) -> TextSide:
         def load() -> TextSide:
             bundle = None if self.plain else Bundle.find(self.identity)
@@ -136,7 +141,7 @@ class Model:
         return self._once("text", lambda: SiglipTexts(self.checkpoint, min(cores(), 4), self._progress))
 
     def _packs(self) -> list[Pack]:
-        return [] if self.plain else list(packs.installed(self.identity.text_side).values())
+        return [] if self.plain else packs.installed(self.identity)
 
     def _reader(self) -> Reader:
         return self._once(

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from babelens.concepts.lexicon import look_up
-from babelens.errors import BadInput, ModelError, TooLarge
+from babelens.errors import BadInput, ModelError, NotFound, TooLarge
+from babelens.models.checkpoints import Identity
 from babelens.models.concept_vectors import Embed
 from babelens.models.evidence import glossary
 from babelens.models.fitted import flatten, load_fitted, restore, save_fitted
@@ -32,6 +33,11 @@ class About:
     text_side: str
     pairs: int
 
+    def is_sound(self) -> bool:
+        """The name and the text side make up a file's name."""
+        kinds = tuple(map(type, vars(self).values()))
+        return kinds == (str, bool, str, str, int) and bool(self.name) and self.text_side.isalnum()
+
     @property
     def name(self) -> str:
         return f"{language_tag(self.lang)}{'-jargon' * bool(self.jargon)}"
@@ -54,12 +60,16 @@ class Pack:
     lexicon: Lexicon | None = None
     weights: Sequence[float] = (1, 0, 0, 0)
     """Of the vector without the pack, and of its three views."""
+    digest: str = ""
+    """Of the file that it was read from."""
 
     @classmethod
     def load(cls, file: Path) -> Self:
-        if file.is_file() and file.stat().st_size > MAX_BYTES:
+        if not file.is_file():
+            raise NotFound(f"There is no file {file}. Name one that `babelens packs export` wrote.")
+        if file.stat().st_size > MAX_BYTES:
             raise TooLarge(f"{file} is over {MAX_BYTES // 10**6} MB, which no language pack is.")
-        stored, _ = load_fitted(file, _KIND)
+        stored, digest = load_fitted(file, _KIND)
         kinds: dict[str, Any] = {
             "dictionary": Dictionary,
             "recogniser": Recogniser,
@@ -68,11 +78,26 @@ class Pack:
         }
         try:
             parts = {name: restore(kind, stored, name) for name, kind in kinds.items()}
-            return cls(About(**stored["about"]), weights=stored["weights"], **parts)
-        except (KeyError, TypeError) as error:
-            raise ModelError(
-                f"{file} is an incomplete language pack. Get it again, or learn it anew."
-            ) from error
+            pack = cls(About(**stored["about"]), weights=stored["weights"], digest=digest, **parts)
+            if pack._is_sound():
+                return pack
+        except (AttributeError, LookupError, TypeError, ValueError):
+            pass
+        raise ModelError(f"{file} is an incomplete or inconsistent pack. Get it again, or learn it anew.")
+
+    def _is_sound(self) -> bool:
+        parts = (self.about, self.dictionary, self.recogniser, self.regression, self.lexicon)
+        return (
+            all(part.is_sound() for part in parts if part)
+            and bool(self.regression) == bool(self.lexicon)
+            and bool(self.regression or self.dictionary)
+            and len(self.weights) == 4
+            and all(0 <= weight <= 1 for weight in self.weights)
+        )
+
+    def fits(self, model: Identity) -> bool:
+        width = len(self.regression.mean) if self.regression else model.dimensions
+        return (self.about.text_side, width) == (model.text_side, model.dimensions)
 
     def save(self, file: Path) -> None:
         parts = flatten(

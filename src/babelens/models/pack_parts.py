@@ -23,6 +23,9 @@ class Recogniser:
     grams: Array
     weights: Array
 
+    def is_sound(self) -> bool:
+        return _are_grams(self.grams) and _are_numbers(self.weights, len(self.grams))
+
     def likelihood(self, words: Sequence[str]) -> float:
         """About 1 in the language, and about 0 in any other, seen in training or not."""
         grams = text_grams(words)
@@ -40,6 +43,17 @@ class Regression:
     mean: Array
     emphasis: Array
     """For each direction of `basis`. Every view leans towards the commonest subjects, and this leans back."""
+
+    def is_sound(self) -> bool:
+        rank, width = self.basis.shape
+        return (
+            _are_grams(self.grams)
+            and _are_numbers(self.rarity, len(self.grams))
+            and _are_numbers(self.weights, len(self.grams), rank)
+            and _are_numbers(self.basis, rank, width)
+            and _are_numbers(self.mean, width)
+            and _are_numbers(self.emphasis, rank)
+        )
 
     def predict(self, words: Sequence[str]) -> Array:
         rows = rows_of(self.grams, text_grams(words))
@@ -64,6 +78,20 @@ class Lexicon:
     places: Array
     """Where in a sentence each English word tends to stand, from 0 to 1."""
 
+    def is_sound(self) -> bool:
+        return (
+            _are_grams(self.grams)
+            and _are_numbers(self.say, len(self.grams))
+            and _are_numbers(self.chances, len(self.grams), self.senses.shape[-1])
+            and _are_numbers(self.places, len(self.english))
+            and isinstance(self.english, list)
+            and len(self.english) > 1
+            and all(map(_is_term, self.english))
+            and self.senses.dtype == np.int32
+            and self.senses.shape == self.chances.shape
+            and bool(0 <= self.senses.min() <= self.senses.max() < len(self.english))
+        )
+
     def glosses(self, words: Sequence[str]) -> tuple[str, str, float]:
         """English in the text's order, English in its own usual order, and the share of familiar words."""
         line, overall, familiar = [], np.zeros(len(self.english)), 0.0
@@ -86,6 +114,9 @@ class Dictionary:
 
     entries: Mapping[str, str]
 
+    def is_sound(self) -> bool:
+        return bool(self.entries) and all(map(_is_term, [*self.entries, *self.entries.values()]))
+
     def substitute(self, text: str) -> tuple[str, float]:
         """The text with its terms replaced, the longest first, and the share of its letters in them."""
         edges = [at for at in range(len(text) + 1) if _is_edge(text, at)]
@@ -100,6 +131,24 @@ class Dictionary:
     @cached_property
     def _longest(self) -> int:
         return max(map(len, self.entries))
+
+
+def _are_grams(grams: Array) -> bool:
+    return (
+        grams.dtype == np.uint32
+        and grams.ndim == 1
+        and len(grams) > 0
+        and bool((grams[1:] > grams[:-1]).all())
+    )
+
+
+def _are_numbers(array: Array, *shape: int) -> bool:
+    """Finite, and too small to overflow."""
+    return array.dtype.kind == "f" and array.shape == shape and float(np.abs(array).max()) < 1e6
+
+
+def _is_term(text: object) -> bool:
+    return isinstance(text, str) and len(text) <= 2000 and has_letters(text)
 
 
 def _is_edge(text: str, at: int) -> bool:

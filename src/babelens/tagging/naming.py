@@ -1,6 +1,6 @@
 """Between concepts and what people call them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -20,18 +20,30 @@ def named(lang: str | None) -> dict[str, Tag]:
     Where the vocabulary lacks a name, an installed word list may have one.
     """
     language = closest("en" if lang is None else lang, sorted(languages()))
-    taught = {
-        english: term
-        for pack in (packs.installed().values() if lang and language not in written_languages() else ())
-        if lang and pack.dictionary and not pack.about.jargon and closest(lang, [pack.about.lang])
-        for term, english in pack.dictionary.entries.items()
-    }
+    taught = _taught(lang) if lang and language not in written_languages() else {}
     if not (language or taught):
         raise BadInput(
             f"The built-in vocabulary has no names in {lang!r}. Give your own labels in that language, "
             "teach a word list with `babelens learn`, or take one that `babelens tag --languages` lists."
         )
-    return _tags(language, frozenset(taught.items()))
+    return _tags(language, frozenset((english, term) for english, (*_, term) in taught.items()))
+
+
+def taught_senses(label: str, lang: str | None) -> list[str]:
+    """The concepts that an installed word list calls by this name."""
+    text = clean(label, lang)
+    meanings = {english for english, terms in _taught(lang).items() if text in terms}
+    return [id for id in concepts() if id.lower() in meanings]
+
+
+def _taught(lang: str | None) -> dict[str, list[str]]:
+    """The terms for each English word, the preferred one last. Names do not depend on the model."""
+    terms = defaultdict(list)
+    for pack in (entry.pack for entry in packs.listed() if entry.pack):
+        if pack.dictionary and not pack.about.jargon and (not lang or closest(lang, [pack.about.lang])):
+            for term, english in pack.dictionary.entries.items():
+                terms[english].append(term)
+    return terms
 
 
 @lru_cache(maxsize=256)

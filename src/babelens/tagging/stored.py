@@ -15,7 +15,7 @@ from babelens.store.filters import Filter
 from babelens.store.items import Item, item_contents, read_items
 from babelens.tagging.census import Census, concept_rows
 from babelens.tagging.describing import Caption, rank_captions
-from babelens.tagging.naming import named, senses_of
+from babelens.tagging.naming import named, senses_of, taught_senses
 from babelens.tagging.tagger import THRESHOLD, Tagger, TagLists
 from babelens.tagging.tags import Tag, TagCount, Tagged
 from babelens.tagging.translating import Translator
@@ -132,7 +132,8 @@ class StoredTags:
 
     def _rows_meant(self, tag: str, lang: str | None) -> list[int]:
         rows = self.tagger.concepts.rows
-        senses = [tag] if tag in rows else senses_of([tag], lang)[0]
+        known, taught = [tag] if tag in rows else senses_of([tag], lang)[0], taught_senses(tag, lang)
+        senses = (taught or known) if lang else (known or taught)
         if not (found := [rows[sense] for sense in senses if sense in rows]):
             raise BadInput(
                 f"{tag!r} is not a tag. `babelens tag --count` lists the library's; or search for the word."

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words."""
 
 
+@lru_cache(maxsize=20_000)
 def has_letters(text: str) -> bool:
     """Digits count, and so do vowel signs, which `str.isalnum` takes for punctuation."""
     return any(unicodedata.category(character)[0] in "LMN" for character in text)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from babelens.datasets.pairs import Pair, read_pairs
-from babelens.errors import BadInput
+from babelens.errors import BadInput, TooLarge
 from babelens.models import packs
 from babelens.models.model import Model
 from babelens.models.pack import About, Pack
@@ -25,6 +25,8 @@ from babelens.vectors import Array, Vectors, unit
 from babelens.work import Progress, batched, quiet
 
 FEWEST_SENTENCES = 100
+MAX_LINKS = 30_000_000
+"""Each pair's words times its English words, summed. The aligner holds them all in memory."""
 
 _MOST_HELD_OUT = 600
 _GALLERY = 1000
@@ -37,6 +39,8 @@ class Quality:
     first: float
     """The share that find it first."""
     reciprocal_rank: float
+    luck: float
+    """The reciprocal rank that guessing seldom passes: three standard errors above its mean."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,14 @@ def learn(
             f"{len(found.pairs)} sentence pairs are too few. "
             f"Give at least {FEWEST_SENTENCES}; 1,000 or more do far better."
         )
+    if (
+        sentences
+        and (links := sum(len(own) * len(other) for own, other in map(_words, found.pairs))) > MAX_LINKS
+    ):
+        raise TooLarge(
+            f"The pairs make {links:,} links between words, and the limit is {MAX_LINKS:,}. Take a sample "
+            f"of {len(found.pairs) * MAX_LINKS // links:,} pairs or fewer, or split them into sentences."
+        )
     if not (force or found.jargon):
         check_pairs(found.pairs, lang, sentences)
 
@@ -85,6 +97,7 @@ def learn(
     pack = replace(pack, about=replace(pack.about, pairs=len(found.pairs)))
     # Sentences that teach nothing are misaligned. A word list need only do no harm.
     helps = after.reciprocal_rank - before.reciprocal_rank > (0.01 if sentences else -0.01)
+    helps &= not sentences or after.reciprocal_rank > after.luck
     if helps and out:
         pack.save(out)
     file = (out or packs.install(pack)) if helps else None
@@ -157,8 +170,7 @@ class _Student:
         return unit(np.stack([vectors[[rows[text] for text in pair.english]].mean(0) for pair in pairs]))
 
     def _fit(self, pairs: Sequence[Pair], targets: Vectors) -> Pack:
-        texts = [words_of(pair.text) for pair in pairs]
-        english = [words_of(_shared_english(pair)) for pair in pairs]
+        texts, english = zip(*map(_words, pairs), strict=True)
         entries = [pair for pair in pairs if _is_entry(pair)]
         return Pack(
             self._about,
@@ -190,7 +202,9 @@ class _Student:
                 / np.maximum(np.linalg.norm(gallery - gallery.mean(0), axis=1), 1e-6)
             )
             ranks = (scores >= scores.diagonal()[:, None]).sum(1)
-            return Quality(float((ranks == 1).mean()), float((1 / ranks).mean()))
+            guesses = 1 / np.arange(1, len(gallery) + 1)
+            luck = guesses.mean() + 3 * guesses.std() / len(texts) ** 0.5
+            return Quality(float((ranks == 1).mean()), float((1 / ranks).mean()), float(luck))
 
         return quality([]), quality([pack])
 
@@ -207,7 +221,12 @@ def _dictionary(pairs: Sequence[Pair]) -> Dictionary:
     return Dictionary({pair.text: pair.english[0] for pair in reversed(pairs)})
 
 
+def _words(pair: Pair) -> tuple[list[str], list[str]]:
+    """Words are cut where their n-grams end: NumPy gives every one the room of the longest."""
+    return [word[:60] for word in words_of(pair.text)], words_of(_shared_english(pair))
+
+
 def _shared_english(pair: Pair) -> str:
     """Of several captions, the words that two of them share: the others are unlikely to be in the text."""
     uses = Counter(word for caption in pair.english for word in dict.fromkeys(caption.split()))
-    return " ".join(word for word in uses if uses[word] > 1) or pair.english[0]
+    return " ".join(word for word in uses if uses[word] > 1 and words_of(word)) or pair.english[0]
