@@ -15,7 +15,7 @@ import stock
 
 from babelens.datasets import read_dataset
 from babelens.evaluation.evaluator import evaluate
-from babelens.evaluation.selection import Settings
+from babelens.evaluation.report import Settings
 from babelens.models import packs
 from babelens.models.model import Model
 from babelens.text.normalise import normalise
@@ -27,7 +27,7 @@ MODEL = Model(remember=True)
 
 def recall(dataset, *langs, model=MODEL):
     report = evaluate(dataset, model, Settings(langs=langs))
-    return {row.lang: round(100 * row.retrieval.text_to_image[1].value, 1) for row in report.languages}
+    return {row.lang: round(100 * row.text_to_image["r1"].value, 1) for row in report.languages}
 
 
 def taught(name, lang, *files, dataset, model=MODEL):
@@ -61,7 +61,7 @@ if __name__ == "__main__":
         for count in (200, 1000):
             (scratch / "some.tsv").write_text("".join(lines[: count + 1]), "utf-8")
             taught(f"brx, {count} pairs", "brx", scratch / "some.tsv", dataset=dev)
-        for file in packs.installed():
+        for file in packs.listed():
             file.unlink()
         for name, dataset in [
             ("vi", vietnamese),

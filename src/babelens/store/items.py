@@ -75,7 +75,7 @@ def read_items(db: Connection, ids: Sequence[str], chosen: Filter) -> dict[str, 
         item: Item(
             item,
             tuple(files[item]),
-            json.loads(attributes or "{}"),
+            json.loads(attributes) if attributes else {},
             taken and datetime.fromisoformat(taken),
             bool(offline),
         )

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 PHOTO = "photo:"
@@ -62,7 +63,13 @@ def rootless_within(folder: Path) -> tuple[str, list[object]]:
 
 
 def absolute(root: bytes | None, path: bytes) -> Path:
-    return Path(os.fsdecode(root or b""), os.fsdecode(path))
+    return _folder(root or b"") / os.fsdecode(path)
+
+
+@lru_cache(maxsize=256)
+def _folder(root: bytes) -> Path:
+    """Parsing a path takes longer than reading its row does."""
+    return Path(os.fsdecode(root))
 
 
 def _nfc(text: str) -> str:

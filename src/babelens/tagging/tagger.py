@@ -18,7 +18,9 @@ THRESHOLD = 0.5
 MOST_TAGS = 16
 """From the vocabulary, for one picture, unless more are asked for."""
 
-_SAME_THING = 170
+_OFTEN = 12
+"""Mentions in 20,000 captions."""
+_SAME_THING, _SAME_KIND = 170, 100
 """The likeness, of 255, from which two concepts are near-synonyms, and only the surer is a tag."""
 
 _GROUP_POWER = 0.25
@@ -42,7 +44,12 @@ class Tagger:
         if not 0 <= threshold <= 1:
             raise BadInput(f"The threshold is {threshold}. Take a confidence from 0 to 1.")
         if labels is not None:
-            return partial(self._given, *self._labels(read_lineages(labels), lang), top, threshold)
+            return partial(
+                self._given,
+                *self._labels(read_lineages(labels), lang, tuple(self.model.packs_in_use.items())),
+                top,
+                threshold,
+            )
         tags = named(lang)
         return partial(self._built_in, [tags[id] for id in self.concepts.ids], top, threshold)
 
@@ -54,18 +61,28 @@ class Tagger:
         sure = confidence >= np.where(self._groups[rows], threshold**_GROUP_POWER, threshold)
         leaders = rows[:, None, :MOST_TAGS]
         surer = np.arange(leaders.shape[2]) < np.arange(rows.shape[1])[:, None]
-        same = (self.vocabulary.rivalry[rows[:, :, None], leaders] >= _SAME_THING) & surer
+        same = self._same[rows[:, :, None], leaders] & surer
         shown: Array = ~np.asarray((same & sure[:, None, :MOST_TAGS]).any(2))
         shown &= ~(self._broader[rows[:, :, None], leaders] & (sure & shown)[:, None, :MOST_TAGS]).any(2)
         return rows, confidence, shown if top else shown & sure
 
     @cached_property
     def everyday(self) -> list[int]:
-        """For each concept, the one on its line that captions name most: "dog", not "beagle" or "mammal"."""
-        mentions = (self.concepts.mentions * ~self._groups).tolist()
-        return [
-            max([row, *above], key=mentions.__getitem__) for row, above in enumerate(self.concepts.ancestors)
-        ]
+        """For each concept, the nearest on its line that captions often name: "dog" for "beagle"."""
+        said = ((self.concepts.mentions >= _OFTEN) & ~self._groups).tolist()
+        lines = ([row, *reversed(above)] for row, above in enumerate(self.concepts.ancestors))
+        return [next((row for row in line if said[row]), line[0]) for line in lines]
+
+    @cached_property
+    def _same(self) -> Array:
+        """Pairs of near-synonyms. Kinds of one thing, such as two breeds, need less likeness for that."""
+        parents = np.array(
+            [above[-1] if above else -1 - row for row, above in enumerate(self.concepts.ancestors)]
+        )
+        kin = (parents[:, None] == parents) & ~self._groups[parents.clip(0)]
+        return np.asarray(
+            self.vocabulary.rivalry >= np.where(kin, np.uint8(_SAME_KIND), np.uint8(_SAME_THING))
+        )
 
     @cached_property
     def _groups(self) -> Array:
@@ -109,7 +126,10 @@ class Tagger:
                 lists[at] = longer[:top]
         return lists
 
-    def _prepare(self, paths: tuple[tuple[str, ...], ...], lang: str | None) -> tuple[LabelSet, Scorer]:
+    def _prepare(
+        self, paths: tuple[tuple[str, ...], ...], lang: str | None, packs: object
+    ) -> tuple[LabelSet, Scorer]:
+        """`packs` is there for the cache, since another pack reads the labels differently."""
         labels = label_set(self.model, paths, lang)
         return labels, Scorer(self.concepts, labels.targets, self._weights)
 
