@@ -61,8 +61,8 @@ if __name__ == "__main__":
         for count in (200, 1000):
             (scratch / "some.tsv").write_text("".join(lines[: count + 1]), "utf-8")
             taught(f"brx, {count} pairs", "brx", scratch / "some.tsv", dataset=dev)
-        for file in packs.listed():
-            file.unlink()
+        for entry in packs.listed():
+            entry.file.unlink()
         for name, dataset in [
             ("vi", vietnamese),
             ("vi without diacritics", without_diacritics(vietnamese, scratch)),

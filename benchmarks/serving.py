@@ -46,7 +46,7 @@ def stock_server(vectors_file, port):
             ]
         }
 
-    app.get("/readyz")(dict)
+    app.get("/readyz")(lambda: "ready")
     uvicorn.run(app, host="127.0.0.1", port=int(port), log_level="error")
 
 

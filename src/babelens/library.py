@@ -38,7 +38,7 @@ from babelens.tagging.stored import StoredTags
 from babelens.tagging.tagger import THRESHOLD
 from babelens.tagging.tags import Tag, TagCount, Tagged
 from babelens.vectors import Vectors
-from babelens.work import Progress, quiet
+from babelens.work import Progress, one_blas_thread, quiet
 
 PathLike = str | os.PathLike[str]
 
@@ -112,6 +112,7 @@ class Library:
             for _ in changes(watched, self.path, stop or threading.Event()):
                 yield self.index(*paths, exclude=exclude, stop=stop)
 
+    @one_blas_thread
     def search(
         self,
         query: Weighted[str] = None,
@@ -196,7 +197,7 @@ class Library:
         """`tag` for an image that need not be in the library."""
         tagging = self._tags().tagger.tagging(labels, lang, top, threshold)
         # Rounded as a stored vector is, or a tag near the threshold would come and go.
-        return tagging(codec.decode(codec.encode(self.embed(images=[image]))))[0]
+        return tagging(codec.encode(self.embed(images=[image])))[0]
 
     def count_tags(
         self, *, lang: str | None = None, items: Sequence[str] | None = None, **filters: Unpack[Filters]

@@ -1,10 +1,15 @@
 """Long jobs: spreading them over the cores, and reporting how far they are."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ContextDecorator
+from functools import cached_property
 from itertools import islice
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from babelens.machine import cores
 
@@ -45,3 +50,32 @@ def tracked(items: Iterable[T], stage: str, total: int | None, progress: Progres
     for done, item in enumerate(items, 1):
         progress(stage, done, total)
         yield item
+
+
+class _OneBlasThread(ContextDecorator):
+    """Holds NumPy to one thread while any caller is inside.
+
+    After even a tiny product, BLAS workers spin for tens of milliseconds, on the cores that the model needs.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = self._pools.limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+    @cached_property
+    def _pools(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+
+one_blas_thread = _OneBlasThread()

@@ -12,7 +12,7 @@ from babelens.models.checkpoints import Checkpoint
 from babelens.models.compiler import compile_graph
 from babelens.models.compiler.graph import Layer
 from babelens.models.model import Model
-from babelens.models.sessions import open_graph
+from babelens.models.sessions import Runner
 from babelens.vectors import unit
 
 COMPILE_AND_HANG = """
@@ -45,7 +45,7 @@ def test_the_compiler_takes_a_safer_precision_where_int8_disagrees(tmp_path, out
 
     precision, _ = compile_graph(build, list(probes), tmp_path / "graph", smooth=False)
     assert precision in allowed
-    (found,) = open_graph(tmp_path / "graph/graph.onnx")(probes[0])
+    (found,) = Runner(tmp_path / "graph/graph.onnx")(probes[0])
     assert found[0] @ unit(weight @ probes[0, 0]) > 0.99
 
 

@@ -14,7 +14,7 @@ from babelens.models.model import Embedded, Model
 from babelens.store import catalogue, spaces
 from babelens.store.database import Connection, Database
 from babelens.store.spaces import Content, Space
-from babelens.work import Progress, batched, in_parallel
+from babelens.work import Progress, batched, in_parallel, one_blas_thread
 
 T = TypeVar("T")
 
@@ -101,6 +101,7 @@ class Embedding(Generic[T]):
         if time.monotonic() - self._saved_at > _SAVE_SECONDS:
             self._save()
 
+    @one_blas_thread
     def _save(self) -> None:
         ready, new, self._ready, self._new = self._ready, self._new, [], {}
         if ready:

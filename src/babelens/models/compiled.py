@@ -29,20 +29,20 @@ class Tower(ABC):
     smooth: ClassVar[bool] = False
 
     def __init__(self, checkpoint: Checkpoint, threads: int, progress: Progress) -> None:
-        from babelens.models.sessions import open_graph
+        from babelens.models.sessions import Runner
 
         self.checkpoint = checkpoint
         folder = cache() / checkpoint.key / f"{self.name}-{_COMPILER_VERSION}-{_arithmetic()}"
         _build_once(folder, lambda draft: self._compile(draft, progress))
         try:
             self.open(folder)
-            self._run = open_graph(folder / "graph" / "graph.onnx", threads)
+            self._run = Runner(folder / "graph" / "graph.onnx", threads)
             self.precision: str = json.loads((folder / "check.json").read_bytes())["precision"]
         except Exception as error:  # The runtime's errors share no base class.
             raise ModelError(f"Cannot load {folder}: {error}. Delete that folder to rebuild it.") from error
 
-    def run(self, x: Array) -> Array:
-        return self._run(x)[0]
+    def run(self, x: Array, alone: bool = True) -> Array:
+        return self._run(x, alone)[0]
 
     @abstractmethod
     def write(self, folder: Path) -> None:
@@ -97,7 +97,7 @@ def _build_once(folder: Path, build: Callable[[Path], None]) -> None:
 @once
 def _arithmetic() -> str:
     """Tried rather than read from CPU flags, and on every start: a cache may be copied to another machine."""
-    from babelens.models.sessions import open_graph
+    from babelens.models.sessions import Runner
 
     def write(draft: Path) -> None:
         from babelens.models.compiler import write_arithmetic_check
@@ -106,5 +106,5 @@ def _arithmetic() -> str:
 
     folder = cache() / "checks" / "arithmetic"
     _build_once(folder, write)
-    (products,) = open_graph(folder / "graph.onnx")(np.full((16, 64), 255, np.uint8))
+    (products,) = Runner(folder / "graph.onnx")(np.full((16, 64), 255, np.uint8))
     return "exact" if (products == 64 * 255 * 127).all() else "saturating"

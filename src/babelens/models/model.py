@@ -21,7 +21,7 @@ from babelens.models.terms import Terms
 from babelens.models.text_side import TextSide
 from babelens.text.normalise import normalise
 from babelens.vectors import Array, Scores, Vectors, unit
-from babelens.work import Progress, batched, in_parallel, quiet
+from babelens.work import Progress, batched, in_parallel, one_blas_thread, quiet
 
 if TYPE_CHECKING:
     from babelens.models.torch_towers import Network
@@ -87,6 +87,7 @@ class Model:
             raise type(result)(f"Cannot read {name}: {result}.")
         return result.vector
 
+    @one_blas_thread
     def text_terms(self, texts: Sequence[str], lang: str | None = None) -> Terms:
         return self.text_side.terms([clean(text, lang) for text in texts], lang)
 

@@ -103,7 +103,7 @@ class SiglipTexts(_TextTower):
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         each = map if len(texts) == 1 else in_parallel
-        return np.concatenate(list(each(lambda text: self.run(self._rows(text)), texts)))
+        return np.concatenate(list(each(lambda text: self.run(self._rows(text), len(texts) == 1), texts)))
 
     def tokenise(self, text: str) -> list[int]:
         """The tower was trained on padded text with no mask, so the padding is part of its input."""

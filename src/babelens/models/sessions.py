@@ -1,8 +1,6 @@
 """ONNX Runtime, set up so that one call uses every core and many calls share them."""
 
 import threading
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import onnxruntime
@@ -15,25 +13,36 @@ onnxruntime.disable_telemetry_events()
 _running: set[int] = set()
 """The threads that are inside any graph."""
 
+_WORTH_SPREADING = 4
+"""Lone calls before a second, multi-threaded copy of a graph is loaded. One search would not repay it."""
 
-def open_graph(file: Path, threads: int = 1) -> Callable[[Array], list[Array]]:
+
+class Runner:
     """A saved graph as a function, which may be called from several threads at once.
 
-    A call spreads over `threads` if it is alone. Beside others it keeps to one, which wastes no time waiting.
+    A call that is alone spreads over `threads`. Beside others it keeps to one, and wastes no time waiting.
     """
-    session, loading = cache(lambda count: _session(file, count)), threading.Lock()
-    session(threads)
 
-    def run(x: Array) -> list[Array]:
+    def __init__(self, file: Path, threads: int = 1) -> None:
+        self._file, self._threads, self._lone_calls, self._lock = file, threads, 0, threading.Lock()
+        self._sessions = {1: _session(file, 1)}
+
+    def __call__(self, x: Array, alone: bool = True) -> list[Array]:
+        """`alone` is False where the caller knows that more calls are about to start."""
         _running.add(threading.get_ident())
         try:
-            with loading:
-                chosen = session(threads if len(_running) == 1 else 1)
-            return list(chosen.run(None, {"x": x}))
+            session = self._wide() if alone and len(_running) == 1 else self._sessions[1]
+            return list(session.run(None, {"x": x}))
         finally:
             _running.discard(threading.get_ident())
 
-    return run
+    def _wide(self) -> onnxruntime.InferenceSession:
+        with self._lock:
+            self._lone_calls += 1
+            threads = self._threads if self._lone_calls > _WORTH_SPREADING else 1
+            if threads not in self._sessions:
+                self._sessions[threads] = _session(self._file, threads)
+            return self._sessions[threads]
 
 
 def _session(file: Path, threads: int) -> onnxruntime.InferenceSession:

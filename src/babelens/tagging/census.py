@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from babelens.machine import replacing
-from babelens.store import codec
 from babelens.store.index import View
 from babelens.tagging.tagger import MOST_TAGS, Tagger
 from babelens.vectors import Array
@@ -30,7 +29,7 @@ class Census:
             new = np.arange(len(self._rows), len(view))
             blocks = (view.rows(new[start : start + _BLOCK]) for start in range(0, len(new), _BLOCK))
             if len(new):
-                scored = (concept_rows(self._tagger, codec.decode(rows)) for rows in blocks)
+                scored = (concept_rows(self._tagger, rows) for rows in blocks)
                 self._rows = np.concatenate([self._rows, *scored])
             if len(self._rows) - self._saved > _BLOCK:
                 self._save(view)
@@ -47,7 +46,7 @@ class Census:
             # Another release may tag differently, and a sample shows that.
             sample = np.arange(0, len(contents), len(contents) // _SAMPLE + 1)
             if np.array_equal(contents, view.contents[: len(rows)]) and np.array_equal(
-                rows[sample], concept_rows(self._tagger, codec.decode(view.rows(sample)))
+                rows[sample], concept_rows(self._tagger, view.rows(sample))
             ):
                 return rows
         return self._rows[:0]

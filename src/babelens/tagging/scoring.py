@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numkong
 import numpy as np
 
 from babelens.models.concept_vectors import ConceptVectors
+from babelens.store import codec
 from babelens.vectors import Array, Scores, Vectors, unit
 
 UNCALIBRATED = np.array([1.8, -0.5, 0.6, 0.3, -1.2, -6.7], np.float32)
@@ -38,24 +40,26 @@ class Scorer:
     weights: Array
     """For `signs`, then a bias."""
 
-    def log_odds(self, images: Vectors, count: int) -> tuple[Array, Scores]:
-        """For each image, the rows of at least its `count` likeliest targets, and their log-odds."""
+    def log_odds(self, images: Array, count: int) -> tuple[Array, Scores]:
+        """For each stored vector, the rows of its likeliest targets, and their log-odds."""
         rows, signs = self.signs(images, count)
         return rows, np.asarray(signs @ self.weights[:-1] + self.weights[-1], np.float32)
 
-    def signs(self, images: Vectors, count: int) -> tuple[Array, Array]:
+    def signs(self, images: Array, count: int) -> tuple[Array, Array]:
         """The candidates' rows, and the evidence for each."""
         # Each photo's scores are measured against its own scores over the whole vocabulary.
-        background = images @ self._centred.T
+        background = self._vocabulary.scores(images)
         spread = np.sqrt(np.einsum("nc,nc->n", background, background) / background.shape[1])[:, None]
         peak = np.partition(background, -_PEAK)[:, -_PEAK:].mean(1, keepdims=True) / spread
-        own = self.targets.vectors is self.concepts.vectors
-        scores = background if own else images @ (self.targets.vectors - self.concepts.centre).T
-        scores /= spread
+        odds = background
+        if self._own is not self._vocabulary:
+            odds = self._own.scores(images) * (self._own.step / self._vocabulary.step)
+        odds /= spread
+        odds += self._head_start
 
-        odds = scores + self._head_start
         rows = _highest(odds, count + _RIVALS)
-        scores, odds = np.take_along_axis(scores, rows, 1), np.take_along_axis(odds, rows, 1)
+        odds = np.take_along_axis(odds, rows, 1)
+        scores = odds - self._head_start[rows]
         # A beagle also scores high as a foxhound. What a look-alike scores higher counts against a label.
         leaders = _highest(odds, _RIVALS)
         rivalry = self.rivalry[rows[:, :, None], np.take_along_axis(rows, leaders, 1)[:, None]]
@@ -77,14 +81,34 @@ class Scorer:
         return alike
 
     @cached_property
-    def _centred(self) -> Array:
-        return self.concepts.vectors - self.concepts.centre
+    def _vocabulary(self) -> "_Packed":
+        return _Packed(self.concepts.vectors - self.concepts.centre)
+
+    @cached_property
+    def _own(self) -> "_Packed":
+        built_in = self.targets.vectors is self.concepts.vectors
+        return self._vocabulary if built_in else _Packed(self.targets.vectors - self.concepts.centre)
 
     @cached_property
     def _head_start(self) -> Array:
         score, _, commonness, breadth = self.weights[:4]
         return np.asarray(
             (commonness * self.targets.commonness + breadth * self.targets.breadth) / score, np.float32
+        )
+
+
+class _Packed:
+    """Vectors ready to multiply with stored codes. In integers that is faster, and the same in any batch."""
+
+    def __init__(self, vectors: Array) -> None:
+        rotated = vectors @ codec.rotation(vectors.shape[1])
+        self.step = float(np.abs(rotated).max()) / 127
+        self._matrix = numkong.dots_pack(np.rint(rotated / self.step).astype(np.int8), dtype="int8")
+
+    def scores(self, images: Array) -> Scores:
+        """In units of `step` times each image's scale."""
+        return np.asarray(
+            numkong.dots_packed(np.ascontiguousarray(images["codes"]), self._matrix), np.float32
         )
 
 

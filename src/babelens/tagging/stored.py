@@ -45,7 +45,7 @@ class StoredTags:
         """An item with several pictures has each tag at its surest."""
 
         def tag_block(block: _Block) -> list[Tagged]:
-            lists = iter(tagging(codec.decode(block.rows)))
+            lists = iter(tagging(block.rows))
             tags = (next(lists) if size == 1 else _merged(islice(lists, size))[:top] for size in block.sizes)
             return [Tagged(**vars(item), tags=its) for item, its in zip(block.items, tags, strict=True)]
 
@@ -79,11 +79,7 @@ class StoredTags:
         if not len(positions):
             return []
         few = len(positions) <= _BLOCK
-        rows = (
-            concept_rows(self.tagger, codec.decode(view.rows(positions)))
-            if few
-            else self._census.of(view)[positions]
-        )
+        rows = concept_rows(self.tagger, view.rows(positions)) if few else self._census.of(view)[positions]
         owners, rows = np.broadcast_to(owners[:, None], rows.shape)[rows >= 0], rows[rows >= 0]
         implied = self._lines[rows]
         pairs = np.unique((owners[:, None] * len(tags) + implied)[implied >= 0])
@@ -113,7 +109,7 @@ class StoredTags:
             captioner = self._captioner
         vector = self.searcher.model.embed_image(image)
         if captions is None:
-            hints = self.tagger.tagging(None, "en", None, THRESHOLD)(vector[None])[0]
+            hints = self.tagger.tagging(None, "en", None, THRESHOLD)(codec.encode(vector[None]))[0]
             captions = [captioner(image, [tag.label for tag in hints])]
         return rank_captions(self.searcher.model, vector, captions, lang)
 

@@ -12,7 +12,7 @@ from babelens.tagging.labels import Labels, LabelSet, label_set, read_lineages
 from babelens.tagging.naming import named
 from babelens.tagging.scoring import Scorer, Targets
 from babelens.tagging.tags import Tag
-from babelens.vectors import Array, Scores, Vectors, sigmoid
+from babelens.vectors import Array, Scores, sigmoid
 
 THRESHOLD = 0.5
 MOST_TAGS = 16
@@ -26,7 +26,8 @@ _SAME_THING, _SAME_KIND = 170, 100
 _GROUP_POWER = 0.25
 """A group makes a dull tag, so it needs more confidence: 0.84 where others need 0.5."""
 
-TagLists = Callable[[Vectors], list[list[Tag]]]
+TagLists = Callable[[Array], list[list[Tag]]]
+"""From images' vectors, as the library stores them, to their tags."""
 
 
 class Tagger:
@@ -38,7 +39,7 @@ class Tagger:
         self._labels = lru_cache(4)(self._prepare)
 
     def tagging(self, labels: Labels | None, lang: str | None, top: int | None, threshold: float) -> TagLists:
-        """A function from vectors to their tags. The arguments are checked now."""
+        """The arguments are checked now, before any image is scored."""
         if top is not None and top < 1:
             raise BadInput(f"top is {top}. Ask for at least one tag.")
         if not 0 <= threshold <= 1:
@@ -54,7 +55,7 @@ class Tagger:
         return partial(self._built_in, [tags[id] for id in self.concepts.ids], top, threshold)
 
     def select(
-        self, images: Vectors, top: int | None = None, threshold: float = THRESHOLD
+        self, images: Array, top: int | None = None, threshold: float = THRESHOLD
     ) -> tuple[Array, Scores, Array]:
         """For each image: concepts' rows, the surest first; their confidences; and which of them to show."""
         rows, confidence = _sorted(self.vocabulary, images, 2 * top + MOST_TAGS if top else MOST_TAGS)
@@ -98,7 +99,7 @@ class Tagger:
         return matrix
 
     def _built_in(
-        self, tags: Sequence[Tag], top: int | None, threshold: float, images: Vectors
+        self, tags: Sequence[Tag], top: int | None, threshold: float, images: Array
     ) -> list[list[Tag]]:
         """The most specific concepts that are sure, each with its everyday name."""
         rows, confidence, shown = self.select(images, top, threshold)
@@ -134,7 +135,7 @@ class Tagger:
         return labels, Scorer(self.concepts, labels.targets, self._weights)
 
     def _given(
-        self, labels: LabelSet, scorer: Scorer, top: int | None, threshold: float, images: Vectors
+        self, labels: LabelSet, scorer: Scorer, top: int | None, threshold: float, images: Array
     ) -> list[list[Tag]]:
         spare = len(labels.tags) - len({(tag.label, tag.ancestors) for tag in labels.tags})
         rows, confidence = _sorted(
@@ -162,7 +163,7 @@ def as_tags(tags: Sequence[Tag], confidences: dict[int, float], top: int | None)
     return list(found.values())[:top]
 
 
-def _sorted(scorer: Scorer, images: Vectors, count: int) -> tuple[Array, Scores]:
+def _sorted(scorer: Scorer, images: Array, count: int) -> tuple[Array, Scores]:
     rows, odds = scorer.log_odds(images, count)
     order = np.argsort(-odds, kind="stable")[:, :count]
     return np.take_along_axis(rows, order, 1), sigmoid(np.take_along_axis(odds, order, 1))

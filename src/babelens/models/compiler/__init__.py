@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 
 from babelens.models.compiler.graph import Graph, Precision, Value
-from babelens.models.sessions import open_graph
+from babelens.models.sessions import Runner
 from babelens.vectors import Array, unit
 
 MIN_AGREEMENT = 0.985
@@ -22,13 +22,13 @@ def compile_graph(
     graph = Graph(folder, "float32")
     output = build(graph)
     file = graph.save(probes[0].dtype.type, output, *(graph.normed if smooth else ()))
-    expected, *normed = map(np.concatenate, zip(*map(open_graph(file), probes), strict=True))
+    expected, *normed = map(np.concatenate, zip(*map(Runner(file), probes), strict=True))
     ranges = {number: np.stack([x.min(0), x.max(0)]) for number, x in enumerate(normed)}
     for precision in get_args(Precision):
         shutil.rmtree(folder)
         graph = Graph(folder, precision, {} if precision == "float32" else ranges)
         file = graph.save(probes[0].dtype.type, build(graph))
-        found = np.concatenate([vector for (vector,) in map(open_graph(file), probes)])
+        found = np.concatenate([vector for (vector,) in map(Runner(file), probes)])
         agreement = float((unit(found) * unit(expected)).sum(1).mean())
         if agreement >= MIN_AGREEMENT:
             break
