@@ -16,6 +16,9 @@ from searching import seconds
 from babelens import Library
 from babelens.datasets import read_dataset
 from babelens.models.model import Model
+from babelens.store import codec
+from babelens.tagging.tagger import Tagger
+from babelens.work import in_parallel
 
 LANGUAGES = ["en", "de", "vi", "zh", "ja", "th", "hi", "ar", "bn", "sw"]
 
@@ -64,7 +67,9 @@ def speed(photos, scratch):
     concepts = Model().text_side.concepts.vectors
     bare = seconds(lambda: deque((block @ concepts.T for block in np.array_split(vectors, 25)), 0))
     ours = seconds(lambda: deque(library.tag(), 0))
-    stock.report("tag 100,000, s", matrix_product=bare, babelens=ours, times=ours / bare)
+    tagger, stored = Tagger(Model()), np.array_split(codec.encode(vectors), 200)
+    scoring = seconds(lambda: deque(in_parallel(tagger.select, stored), 0))
+    stock.report("tag 100,000, s", matrix_product=bare, scoring=scoring, with_items_and_names=ours)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,11 @@ def test_headers(read, header):
     assert read(header + ROWS).pairs == PAIRS
 
 
+def test_a_row_for_the_word_english_is_no_header(read):
+    found = read(f"{ROWS}English\tangličtina\nhouse\tdům\n").pairs
+    assert found == [*PAIRS, Pair("angličtina", ("english",)), Pair("dům", ("house",))]
+
+
 @pytest.mark.parametrize(("lang", "heading"), [("brx", "Bodo"), ("id", "id")])
 def test_the_column_is_found_among_others(read, lang, heading):
     assert read(f"en\tremarks\t{heading}\ndog\tnone\tx\n", lang=lang).pairs == [Pair("x", ("dog",))]

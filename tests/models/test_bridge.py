@@ -4,8 +4,11 @@ import unicodedata
 import numpy as np
 import pytest
 
+from babelens import Library
 from babelens.errors import BadInput
-from babelens.models.checkpoints import SENTENCE_ENCODER, Checkpoint
+from babelens.models.checkpoints import DEFAULT_MODEL, SENTENCE_ENCODER, Checkpoint
+from babelens.models.model import Model
+from babelens.models.onnx_towers import PROBE_PHOTOS, Reader
 from babelens.text.normalise import normalise
 
 pytestmark = pytest.mark.real
@@ -144,3 +147,13 @@ def test_the_sentence_encoder_agrees_with_transformers(model):
         with torch.no_grad():
             expected = network(torch.tensor([reader.tokenise(text)])).last_hidden_state[0].mean(0).numpy()
         assert reader.read(text).sentence @ expected / np.linalg.norm(expected) > 0.98
+
+
+def test_a_first_index_fetches_what_a_foreign_query_needs(tmp_path, monkeypatch):
+    """Otherwise the first such query would open a connection, perhaps long after, perhaps offline."""
+    missing = tmp_path / "not compiled yet"
+    loaded = []
+    monkeypatch.setattr(Model, "_reader", lambda self: loaded.append(self.name))
+    monkeypatch.setattr(Reader, "folder_for", lambda checkpoint: missing)
+    Library(tmp_path / "library").index(PROBE_PHOTOS)
+    assert loaded == [DEFAULT_MODEL]

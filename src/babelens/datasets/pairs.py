@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, islice
@@ -87,6 +88,9 @@ def _rows(files: Sequence[Path], lang: str) -> Iterator[tuple[Path, Row, tuple[s
         rows = _under_header(file) or _without_header(file, lang)
         if (first := next(rows, None)) is None:
             raise BadInput(f"{file} has no rows under its header.")
+        if first.line > 2:  # What was taken for a header may be a headerless word list's row for "English".
+            with suppress(BadInput):
+                first = next(rows := _without_header(file, lang))
         columns = _columns(file, list(first.cells), lang)
         yield from ((file, row, columns) for row in chain([first], rows))
 

@@ -88,7 +88,7 @@ class Indexer:
         identity = model.identity
         if current and (current.name, current.model) == (identity.space, model.name):
             return model, current
-        model.image_encoder()  # A model that cannot run must not become the library's.
+        model.fetch()  # A model that cannot run must not become the library's.
         with self.database.writing() as db:
             set_counter(db, "converting", spaces.space_in(db, "active") is not None)
             return model, spaces.begin_space(db, identity.space, model.name, identity.dimensions)

@@ -103,7 +103,7 @@ class Intake:
             live = _live(db)
         if not live:
             model = self.models.to_fill(None)
-            model.image_encoder()  # A model that cannot run must not become the library's.
+            model.fetch()  # A model that cannot run must not become the library's.
             with self.database.writing() as db:
                 if not _live(db):
                     spaces.begin_space(db, model.identity.space, model.name, model.identity.dimensions)

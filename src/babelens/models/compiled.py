@@ -32,7 +32,7 @@ class Tower(ABC):
         from babelens.models.sessions import Runner
 
         self.checkpoint = checkpoint
-        folder = cache() / checkpoint.key / f"{self.name}-{_COMPILER_VERSION}-{_arithmetic()}"
+        folder = self.folder_for(checkpoint)
         _build_once(folder, lambda draft: self._compile(draft, progress))
         try:
             self.open(folder)
@@ -40,6 +40,10 @@ class Tower(ABC):
             self.precision: str = json.loads((folder / "check.json").read_bytes())["precision"]
         except Exception as error:  # The runtime's errors share no base class.
             raise ModelError(f"Cannot load {folder}: {error}. Delete that folder to rebuild it.") from error
+
+    @classmethod
+    def folder_for(cls, checkpoint: Checkpoint) -> Path:
+        return cache() / checkpoint.key / f"{cls.name}-{_COMPILER_VERSION}-{_arithmetic()}"
 
     def run(self, x: Array, alone: bool = True) -> Array:
         return self._run(x, alone)[0]

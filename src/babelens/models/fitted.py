@@ -33,7 +33,7 @@ def save_fitted(file: Path, kind: str, parts: Mapping[str, Any]) -> None:
         if not isinstance(part, np.ndarray):
             tensors[name + _JSON] = np.frombuffer(zlib.compress(json.dumps(part).encode(), 9), np.uint8)
         elif part.ndim == 2 and part.size > 20_000 and part.dtype.kind == "f":
-            scale = (np.abs(part).max(1, keepdims=True) / 127 + 1e-12).astype(np.float32)
+            scale = np.abs(part).max(1, keepdims=True).astype(np.float32) / 127 + 1e-12
             tensors[name], tensors[name + _SCALE] = np.rint(part / scale).astype(np.int8), scale
         else:
             tensors[name] = part.astype(np.float32) if part.dtype == np.float64 else part

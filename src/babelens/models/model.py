@@ -121,6 +121,14 @@ class Model:
 
         return self._once("text side", load)
 
+    def fetch(self) -> None:
+        """Download and compile whatever a later search in any language needs, so that it works offline."""
+        self.image_encoder()
+        if self.identity.compilable and not SiglipTexts.folder_for(self.checkpoint).exists():
+            self.text_encoder()
+        if self.text_side.bundle and not Reader.folder_for(Checkpoint(SENTENCE_ENCODER)).exists():
+            self._reader()
+
     def warm(self) -> None:
         """Fetch, compile and load every part."""
         self.image_encoder()

@@ -117,7 +117,7 @@ def check_page(limit: int, offset: int) -> None:
         raise BadInput(f"The offset is {offset}. The first page starts at 0.")
 
 
-def item_contents(db: Connection, chosen: Filter, ids: Sequence[str] | None) -> dict[str, list[int]]:
+def item_contents(db: Connection, chosen: Filter, ids: Sequence[str] | None) -> dict[str, tuple[int, ...]]:
     """The pictures of each item that passes, in the order of their paths; or of those among `ids`."""
     condition, parameters = chosen.where(db, few=ids is not None)
     if ids is None:
@@ -127,7 +127,9 @@ def item_contents(db: Connection, chosen: Filter, ids: Sequence[str] | None) -> 
     else:
         query = f"SELECT item, content FROM images WHERE item IN ({{keys}}) AND {condition}"
         rows = rows_for(db, query, [id for id in ids if id.isprintable()], parameters)
-    found: dict[str, list[int]] = {id: [] for id in ids or ()}
-    for item, content in dict.fromkeys(rows):
-        found.setdefault(item, []).append(content)
+    # Tuples of numbers, unlike lists, cost the garbage collector nothing while a large library is tagged.
+    found: dict[str, tuple[int, ...]] = dict.fromkeys(ids or (), ())
+    for item, content in rows:
+        if content not in (known := found.get(item, ())):
+            found[item] = (*known, content)
     return {item: contents for item, contents in found.items() if contents}
