@@ -106,7 +106,7 @@ def demo(
     folder = sample_folder()
     with opened(library or folder.with_name("library"), model) as source:
         index_quietly(source, folder)
-        queries = [as_utf8(query)] if query else QUERIES
+        queries = [as_utf8(query)] if query else QUERIES[: len(source)]
         found = source.search_many(queries, limit=3 if query else 1, folder=folder)
     for text, hits in zip(queries, found, strict=True):
         if as_json:

@@ -23,8 +23,6 @@ _OFTEN = 12
 _SAME_THING, _SAME_KIND = 170, 100
 """The likeness, of 255, from which two concepts are near-synonyms, and only the surer is a tag."""
 
-_GROUP_POWER = 0.25
-"""A group makes a dull tag, so it needs more confidence: 0.84 where others need 0.5."""
 
 TagLists = Callable[[Array], list[list[Tag]]]
 """From images' vectors, as the library stores them, to their tags."""
@@ -59,7 +57,7 @@ class Tagger:
     ) -> tuple[Array, Scores, Array]:
         """For each image: concepts' rows, the surest first; their confidences; and which of them to show."""
         rows, confidence = _sorted(self.vocabulary, images, 2 * top + MOST_TAGS if top else MOST_TAGS)
-        sure = confidence >= np.where(self._groups[rows], threshold**_GROUP_POWER, threshold)
+        sure = confidence >= threshold ** self._caution[rows]
         leaders = rows[:, None, :MOST_TAGS]
         surer = np.arange(leaders.shape[2]) < np.arange(rows.shape[1])[:, None]
         same = self._same[rows[:, :, None], leaders] & surer
@@ -84,6 +82,14 @@ class Tagger:
         return np.asarray(
             self.vocabulary.rivalry >= np.where(kin, np.uint8(_SAME_KIND), np.uint8(_SAME_THING))
         )
+
+    @cached_property
+    def _caution(self) -> Array:
+        """The power of the threshold that each concept needs: at 0.5, 0.84 for a group, which is a dull tag.
+
+        "person" is so common that it passes on nearly no evidence, even for a page of text, so it needs 0.71.
+        """
+        return np.where(self._groups, 0.25, np.where(self.concepts.commonness > 8.5, 0.5, 1))
 
     @cached_property
     def _groups(self) -> Array:
