@@ -21,7 +21,7 @@ from babelens.vectors import Array, Vectors
 _JUDGEMENTS = Path(__file__).with_name("judgements.tsv")
 _FEW = 50
 """Photos in a small library on the caption's own subject that lacks the caption's photo."""
-_LOSS_OF_A_HIT = 3
+_LOSS_OF_A_HIT = 4
 """Cutting off a caption's photo is this many times worse than showing one for nothing."""
 
 _Sample = tuple[Array, bool, float]
@@ -85,15 +85,20 @@ def _caption_samples(side: TextSide, photos: Photos) -> list[_Sample]:
 
 
 def _word_samples(side: TextSide, images: Vectors, shows: Array) -> list[_Sample]:
-    """Correct first hits for a concept's name, against the best photo for a concept that none shows."""
+    """Correct first hits for a concept's name, against the best of some photos that do not show it.
+
+    Common concepts are among the misses too. Otherwise they would pass merely for being likely to be there.
+    """
     chance, languages = random.Random(0), sorted(written_languages())
     present = np.flatnonzero(shows.any(0)).tolist()
     asked = 2 * (present + chance.sample(np.flatnonzero(~shows.any(0)).tolist(), len(present)))
     spoken = ["en"] * (len(asked) // 2) + chance.choices(languages, k=len(asked) // 2)
     texts = [names(language)[side.concepts.ids[row]][0] for row, language in zip(asked, spoken, strict=True)]
     scores, traits = _scored(side, texts, images)
-    signs = np.column_stack([scores.max(1), traits])
-    return [(signs[shows[scores.argmax(1), asked]], True, 1), (signs[shows.sum(0)[asked] == 0], False, 1)]
+    hits = np.column_stack([scores.max(1), traits])[shows[scores.argmax(1), asked]]
+    lacking = ~shows.T[asked] & (np.random.default_rng(0).random(scores.shape) < 0.5)
+    misses = np.column_stack([np.where(lacking, scores, -1).max(1), traits])
+    return [(hits, True, 1), (misses, False, 1)]
 
 
 def _image_samples(images: Vectors, shows: Array, mean: Vectors) -> list[_Sample]:

@@ -130,7 +130,8 @@ class _Student:
         self._progress("Learning", 0, 4)
         trial = self._fit([pairs[row] for row in taught], targets[taught])
         self._progress("Learning", 1, 4)
-        trial = replace(trial, weights=self._weigh(trial, [pairs[row].text for row in tuned], targets[tuned]))
+        weights = self._weigh(trial, [pairs[row].text for row in tuned], targets[gallery[count // 2 :]])
+        trial = replace(trial, weights=weights)
         self._progress("Learning", 2, 4)
         before, after = self._compare(trial, [pairs[row].text for row in tested], targets[gallery])
         self._progress("Learning", 3, 4)
@@ -180,33 +181,28 @@ class _Student:
             fit_lexicon(texts, english),
         )
 
-    def _weigh(self, pack: Pack, texts: list[str], targets: Vectors) -> list[float]:
-        """The mix of the usual vector and the pack's views that is nearest to the English."""
+    def _weigh(self, pack: Pack, texts: list[str], gallery: Vectors) -> list[float]:
+        """The mix of the usual vector and the pack's views. The texts' English leads the gallery."""
         assert pack.regression
-        views = np.concatenate(
-            [self._side.usual(texts, None)[0][:, None], pack.views(texts, self._side.embed).vectors], axis=1
-        )
+        usual, views = self._side.usual(texts, None)[0], pack.views(texts, self._side.embed)
+        stacked = np.concatenate([usual[:, None], views.vectors], axis=1)
         # Centred on these texts, so that knowing only their subject earns nothing.
-        views, targets = ((array - array.mean(0)) @ pack.regression.basis.T for array in (views, targets))
-        weights = nnls(views.transpose(0, 2, 1).reshape(-1, views.shape[1]), targets.ravel())[0]
-        return [float(weight) for weight in weights / max(weights.sum(), 1e-9)]
+        found, wanted = ((a - a.mean(0)) @ pack.regression.basis.T for a in (stacked, gallery[: len(texts)]))
+        nearest = nnls(found.transpose(0, 2, 1).reshape(-1, found.shape[1]), wanted.ravel())[0]
+        # The nearest mix is a cautious one. Where the usual vector is good, more of it ranks better.
+        mixes = (nearest + np.array([more * nearest.sum(), 0, 0, 0]) for more in (0, 0.5, 1.5))
+        return max(
+            ([float(weight) for weight in mix / max(mix.sum(), 1e-9)] for mix in mixes),
+            key=lambda weights: (
+                _quality(replace(pack, weights=weights).fuse(usual, views), gallery).reciprocal_rank
+            ),
+        )
 
     def _compare(self, pack: Pack, texts: list[str], gallery: Vectors) -> tuple[Quality, Quality]:
-        """Without and with the pack, as a search would read the texts. Their English leads the gallery."""
-
-        def quality(side_packs: list[Pack]) -> Quality:
-            vectors = replace(self._side, packs=lambda: side_packs).terms(texts, None).vectors
-            scores = (
-                vectors
-                @ (gallery - gallery.mean(0)).T
-                / np.maximum(np.linalg.norm(gallery - gallery.mean(0), axis=1), 1e-6)
-            )
-            ranks = (scores >= scores.diagonal()[:, None]).sum(1)
-            guesses = 1 / np.arange(1, len(gallery) + 1)
-            luck = guesses.mean() + 3 * guesses.std() / len(texts) ** 0.5
-            return Quality(float((ranks == 1).mean()), float((1 / ranks).mean()), float(luck))
-
-        return quality([]), quality([pack])
+        """Without and with the pack, as a search would read the texts."""
+        sides = self._side, replace(self._side, packs=lambda: [pack])
+        before, after = (_quality(side.terms(texts, None).vectors, gallery) for side in sides)
+        return before, after
 
     def _embed(self, texts: list[str]) -> Array:
         done: list[Array] = []
@@ -214,6 +210,15 @@ class _Student:
             done.append(self._side.embed(batch))
             self._progress("Embedding the English", min(64 * len(done), len(texts)), len(texts))
         return np.concatenate(done)
+
+
+def _quality(vectors: Vectors, gallery: Vectors) -> Quality:
+    """Each vector's own English has the same row in the gallery."""
+    scores = vectors @ unit(gallery - gallery.mean(0)).T
+    ranks = (scores >= scores.diagonal()[:, None]).sum(1)
+    guesses = 1 / np.arange(1, len(gallery) + 1)
+    luck = guesses.mean() + 3 * guesses.std() / len(vectors) ** 0.5
+    return Quality(float((ranks == 1).mean()), float((1 / ranks).mean()), float(luck))
 
 
 def _dictionary(pairs: Sequence[Pair]) -> Dictionary:
