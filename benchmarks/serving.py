@@ -142,7 +142,7 @@ if __name__ == "__main__":
     for name, command in servers.items():
         with running(*command) as (port, process):
             for kind, queries in sets.items():
-                latency, (rate, _, errors) = load(port, queries, 1, 4)[1], load(port, queries, 8, 8)
+                latency, (rate, _, errors) = load(port, queries, 1, 6)[1], load(port, queries, 8, 12)
                 stock.report(f"{name}, {kind}", median_ms=latency, per_second=rate, errors=errors)
             if name == "babelens" and sys.argv[3:]:
                 soak(

@@ -102,8 +102,9 @@ class SiglipTexts(_TextTower):
     vocabulary = "tokenizer.model"
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        each = map if len(texts) == 1 else in_parallel
-        return np.concatenate(list(each(lambda text: self.run(self._rows(text), len(texts) == 1), texts)))
+        few = len(texts) <= 2  # A query and its gloss do not repay starting threads.
+        each = map if few else in_parallel
+        return np.concatenate(list(each(lambda text: self.run(self._rows(text), few), texts)))
 
     def tokenise(self, text: str) -> list[int]:
         """The tower was trained on padded text with no mask, so the padding is part of its input."""

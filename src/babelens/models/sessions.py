@@ -1,6 +1,9 @@
 """ONNX Runtime, set up so that one call uses every core and many calls share them."""
 
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import onnxruntime
@@ -10,11 +13,30 @@ from babelens.vectors import Array
 # The environment variable comes too late where the host program had already loaded the runtime.
 onnxruntime.disable_telemetry_events()
 
-_running: set[int] = set()
-"""The threads that are inside any graph."""
-
+_CALM_SECONDS = 0.25
 _WORTH_SPREADING = 4
 """Lone calls before a second, multi-threaded copy of a graph is loaded. One search would not repay it."""
+
+
+class _Traffic:
+    """The calls into any graph. A busy server has gaps between them, which must not pass for calm."""
+
+    def __init__(self) -> None:
+        self._running: set[int] = set()
+        self._busy_until = 0.0
+
+    @contextmanager
+    def call(self, alone: bool) -> Iterator[bool]:
+        self._running.add(threading.get_ident())
+        if alone and len(self._running) > 1:
+            self._busy_until = time.monotonic() + _CALM_SECONDS
+        try:
+            yield alone and time.monotonic() > self._busy_until
+        finally:
+            self._running.discard(threading.get_ident())
+
+
+_traffic = _Traffic()
 
 
 class Runner:
@@ -29,12 +51,8 @@ class Runner:
 
     def __call__(self, x: Array, alone: bool = True) -> list[Array]:
         """`alone` is False where the caller knows that more calls are about to start."""
-        _running.add(threading.get_ident())
-        try:
-            session = self._wide() if alone and len(_running) == 1 else self._sessions[1]
-            return list(session.run(None, {"x": x}))
-        finally:
-            _running.discard(threading.get_ident())
+        with _traffic.call(alone) as calm:
+            return list((self._wide() if calm else self._sessions[1]).run(None, {"x": x}))
 
     def _wide(self) -> onnxruntime.InferenceSession:
         with self._lock:
