@@ -1,5 +1,4 @@
 import json
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ from typer.testing import CliRunner
 
 from babelens import Library
 from babelens.cli import app
-from babelens.concepts.vocabulary import concepts
+from babelens.concepts.vocabulary import tag_concepts
 from babelens.models.bundle import Bundle
 from babelens.models.model import Model
 from babelens.text import corpus
@@ -22,7 +21,7 @@ def small_fit(demo_library, tiny_cache, monkeypatch):
     monkeypatch.setattr(Model, "_reader", lambda _: reader)
     monkeypatch.setenv("BABELENS_CACHE", str(tiny_cache))
     small = {
-        "concepts": lambda: dict(islice(concepts().items(), 50)),
+        "tag_concepts": lambda: tag_concepts()[:50],
         "lines": lambda name: corpus.lines(name)[:30],
         "parallel_sentences": lambda: {
             lang: corpus.lines(f"sentences/{lang}")[:10] for lang in ("de", "en", "ja")

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from babelens.text.languages import closest
@@ -36,6 +36,11 @@ def concepts() -> dict[str, Concept]:
     }
 
 
+def tag_concepts() -> list[Concept]:
+    """All but the headings."""
+    return [concept for concept in concepts().values() if concept.parent]
+
+
 def lineage(concept: str) -> list[str]:
     """From the heading down to the concept."""
     parent = concepts()[concept].parent
@@ -51,6 +56,12 @@ def written_languages() -> frozenset[str]:
 @cache
 def languages() -> frozenset[str]:
     return written_languages() | {file.stem for file in (DATA / "cldr").glob("*.tsv")}
+
+
+@lru_cache(maxsize=1024)
+def vocabulary_language(lang: str) -> str | None:
+    """The one of `languages()` that serves a tag such as `pt-BR`, if any."""
+    return closest(lang, sorted(languages()))
 
 
 @cache
@@ -69,7 +80,7 @@ def names(language: str) -> dict[str, tuple[str, ...]]:
 
 def synonyms(lang: str) -> list[tuple[str, ...]]:
     """Groups of words for one thing. Empty for a language that the vocabulary lacks."""
-    language = closest(lang, sorted(languages()))
+    language = vocabulary_language(lang)
     return [group for group in names(language).values() if len(group) > 1] if language else []
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from babelens.concepts.usage import mentioned
-from babelens.concepts.vocabulary import Concept, concepts, lineage
+from babelens.concepts.vocabulary import Concept, concepts, lineage, tag_concepts
 from babelens.text.normalise import normalise
 from babelens.vectors import Array, Scores, Vectors, unit
 
@@ -68,7 +68,7 @@ def embed_concepts(embed: Embed, captions: Sequence[str]) -> ConceptVectors:
 
     A model knows "person" or "chair" better from the captions that mention them than from the bare word.
     """
-    tags = [concept for concept in concepts().values() if concept.parent]
+    tags = tag_concepts()
     prompts = embed([normalise(prompt) for tag in tags for prompt in _prompts(tag)])
     named = ConceptVectors(
         [tag.id for tag in tags], unit(prompts.reshape(len(tags), 3, -1).mean(1)), np.empty(0, np.float32)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from babelens.concepts.lexicon import look_up
-from babelens.concepts.vocabulary import concepts, languages, names
+from babelens.concepts.vocabulary import concepts, names, vocabulary_language
 from babelens.models.fitted import SHIPPED, load_fitted
 from babelens.models.gloss import Gloss, Glossary
 from babelens.models.onnx_towers import Reader
 from babelens.text import corpus
-from babelens.text.languages import closest, language_tag
+from babelens.text.languages import language_tag
 from babelens.text.normalise import normalise
 from babelens.text.vietnamese import Diacritics, may_be_bare
 from babelens.vectors import Array, Vectors
@@ -77,7 +77,7 @@ class Interpreter:
             if hint or (attested >= 0.1 + 0.8 * english**2 and not look_up([text])):
                 text, english = restored, glossary().english_share(restored)
         reading = self.reader().read(text)
-        gloss = glossary().gloss(text, reading, _vocabulary_language(lang) if lang else None)
+        gloss = glossary().gloss(text, reading, vocabulary_language(lang) if lang else None)
         return Interpretation(text, gloss, english if hint in (None, "en") else 0.0, reading.sentence)
 
 
@@ -101,11 +101,6 @@ def _false_friend(text: str) -> bool:
 def _emoji_names() -> dict[int, str]:
     single = {concept.emoji.replace("\ufe0f", ""): concept.name for concept in concepts().values()}
     return {ord(emoji): f" {name.lower()} " for emoji, name in single.items() if len(emoji) == 1}
-
-
-@cache
-def _vocabulary_language(lang: str) -> str | None:
-    return closest(lang, sorted(languages()))
 
 
 @cache

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from babelens.concepts.lexicon import Sense, look_up
-from babelens.concepts.vocabulary import concepts, languages, lineage, names, written_languages
+from babelens.concepts.vocabulary import (
+    concepts,
+    lineage,
+    names,
+    vocabulary_language,
+    written_languages,
+)
 from babelens.errors import BadInput
 from babelens.models import packs
 from babelens.models.evidence import NEIGHBOURS, glossary
@@ -19,7 +25,7 @@ def named(lang: str | None) -> dict[str, Tag]:
 
     Where the vocabulary lacks a name, an installed word list may have one.
     """
-    language = closest("en" if lang is None else lang, sorted(languages()))
+    language = vocabulary_language("en" if lang is None else lang)
     taught = _taught(lang) if lang and language not in written_languages() else {}
     if not (language or taught):
         raise BadInput(
@@ -77,7 +83,7 @@ def senses_of(labels: Sequence[str], lang: str | None) -> list[list[str]]:
         votes,
         key=lambda language: (votes[language], language == "en", language in written_languages(), language),
     )
-    spoken = closest(lang, sorted(languages())) if lang else likeliest
+    spoken = vocabulary_language(lang) if lang else likeliest
 
     def choose(label: str, senses: Sequence[Sense]) -> list[str]:
         # Another language's look-alike is a last resort. Among English labels it is a coincidence.

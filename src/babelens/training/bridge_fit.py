@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from babelens.concepts.vocabulary import concepts, names
+from babelens.concepts.vocabulary import names, tag_concepts
 from babelens.concepts.wordnet import Synset
 from babelens.models.bridge import Bridge
 from babelens.models.concept_vectors import Embed
@@ -33,7 +33,7 @@ def fit_bridge(
 ) -> Bridge:
     """`captions` are English, and may be empty, like `wordnet`; both make the bridge better."""
     chance, parallel = random.Random(0), parallel_sentences()
-    tags = [concept for concept in concepts().values() if concept.parent]
+    tags = tag_concepts()
     visible = [synset.lemmas[0] for synset in wordnet if synset.field in _VISIBLE_FIELDS]
     words = [tag.name for tag in tags] + chance.sample(visible, min(_WORDS, len(visible)))
     english = [normalise(text) for text in [*captions, *lines("queries"), *words]]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from babelens.concepts.vocabulary import concepts, names, written_languages
+from babelens.concepts.vocabulary import names, tag_concepts, written_languages
 from babelens.concepts.wordnet import Synset
 from babelens.models.gloss import PRIOR, Glossary, word_hash
 from babelens.models.onnx_towers import Reader, Reading
@@ -32,7 +32,7 @@ def fit_glossary(
         return tracked(in_parallel(reader.read, map(normalise, texts)), stage, len(texts), progress)
 
     chance, parallel = random.Random(0), parallel_sentences()
-    tags = [concept for concept in concepts().values() if concept.parent]
+    tags = tag_concepts()
     visual = [*captions, *lines("queries"), *parallel["en"], *(f"a photo of the {tag.name}" for tag in tags)]
     examples = [text for synset in wordnet for text in synset.examples if 4 <= len(text.split()) <= 14]
     counts, means = _word_means(

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy import sparse
 
-from babelens.concepts.vocabulary import languages, names
+from babelens.concepts.vocabulary import languages, names, vocabulary_language
 from babelens.models.grams import rows_of, text_grams, word_grams
 from babelens.models.pack_parts import Lexicon, Recogniser, Regression
 from babelens.text import corpus
-from babelens.text.languages import closest
 from babelens.text.normalise import normalise
 from babelens.text.words import words_of
 from babelens.training.alignment import align
@@ -70,7 +69,7 @@ def fit_lexicon(texts: Sequence[Words], english: Sequence[Words]) -> Lexicon:
 def fit_recogniser(texts: Sequence[Words], lang: str) -> Recogniser:
     """Against the text that ships in every other language, whole and in fragments."""
     chance = random.Random(0)
-    own = closest(lang, sorted(languages()))
+    own = vocabulary_language(lang)
     sentences = [
         line for language, lines in corpus.parallel_sentences().items() if language != own for line in lines
     ]
