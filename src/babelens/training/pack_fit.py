@@ -12,10 +12,10 @@ from babelens.concepts.vocabulary import languages, names, vocabulary_language
 from babelens.models.grams import rows_of, text_grams, word_grams
 from babelens.models.pack_parts import Lexicon, Recogniser, Regression
 from babelens.text import corpus
+from babelens.text.augmentation import fragment, with_deletions
 from babelens.text.normalise import normalise
 from babelens.text.words import words_of
 from babelens.training.alignment import align
-from babelens.training.augmentation import fragment, with_deletions
 from babelens.vectors import Array, Vectors
 
 Words = Sequence[str]
