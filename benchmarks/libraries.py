@@ -21,6 +21,32 @@ def vectors_like(real, count, seed=0):
     return unit(first + 0.4 * (second - third))
 
 
+def blends(real, count, seed=0):
+    """Weighted means of three real image vectors. They fill the space between photos, and form no clusters."""
+    chance = np.random.default_rng(seed)
+    weights = chance.dirichlet([1, 1, 1], count).astype(np.float32)
+    return unit(np.einsum("rk,rkd->rd", weights, real[chance.integers(len(real), size=(count, 3))]))
+
+
+def path_of(number):
+    """The nested folders hold 500,000, 100,000, 10,000, 1,000 and 10 images."""
+    folders = [number // 500_000, number // 100_000 % 5, number // 10_000 % 10, number // 1000 % 10]
+    return f"/photos/{'/'.join(map(str, folders))}/{number // 10 % 100}/IMG_{number:08}.jpg"
+
+
+def write_parquet(file, space, blocks, start=0):
+    """As another tool would: paths and vectors alone."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    schema = pa.schema({"path": pa.string(), "vector": pa.list_(pa.float32())}, {"babelens.space": space})
+    with pq.ParquetWriter(file, schema, use_dictionary=False, compression="none") as out:
+        for block in blocks:
+            vectors = pa.FixedSizeListArray.from_arrays(block.ravel(), block.shape[1])
+            paths = [path_of(number) for number in range(start, start := start + len(block))]
+            out.write_table(pa.table([paths, vectors], schema=schema))
+
+
 def large_library(folder, photos, count):
     """`count` distinct files, 500 to a folder, whose vectors are mixed from those of `photos`."""
     folder, made = Path(folder).resolve(), Path(folder) / "vectors.npy"

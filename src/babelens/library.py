@@ -11,7 +11,7 @@ from typing import Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from babelens.errors import BadInput
+from babelens.errors import BadInput, ModelMismatch
 from babelens.images.thumbnails import thumbnail
 from babelens.indexing import roots
 from babelens.indexing.catalogue import Catalogue
@@ -286,6 +286,23 @@ class Library:
     def backup(self, target: PathLike) -> None:
         """Copy the library, as it is at this moment, into a new folder. It may be in use meanwhile."""
         self._database.backup(Path(target).expanduser().absolute())
+
+    def export(self, file: PathLike, **filters: Unpack[Filters]) -> int:
+        """Write paths, vectors, ids and attributes to a Parquet file. Returns how many rows it has."""
+        from babelens.indexing.transfer import export
+
+        return export(
+            self._database, self._models, Path(file).expanduser(), self._filter(filters), self._progress
+        )
+
+    def import_(self, file: PathLike) -> IndexReport:
+        """Add what a Parquet file lists, with its vectors. Its paths need not exist on this machine."""
+        from babelens.indexing.transfer import import_
+
+        report = import_(self._database, self._models, Path(file).expanduser(), self._progress)
+        with suppress(ModelMismatch):  # The vectors are for a new model, which has not taken over yet.
+            self._searcher().prepare()
+        return report
 
     def _filter(self, filters: Filters, lang: str | None = None) -> Filter:
         chosen, tags = Filter.of(**filters), [tag for tag, _ in weighted(filters.get("tags"))]

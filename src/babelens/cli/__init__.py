@@ -16,6 +16,7 @@ from babelens.cli import (
     searching,
     serving,
     tagging,
+    transfer,
     upkeep,
 )
 from babelens.cli.output import tell
@@ -40,8 +41,10 @@ for command in (
     upkeep.forget,
     upkeep.prune,
     upkeep.backup,
+    transfer.export,
 ):
     app.command()(command)
+app.command("import")(transfer.import_)
 app.add_typer(catalogue.app, name="catalogue")
 app.add_typer(languages.app, name="packs")
 

@@ -15,11 +15,11 @@ from babelens.indexing.embedding import fill
 from babelens.indexing.intake import Intake
 from babelens.indexing.refresh import IndexReport, refresh
 from babelens.models.model import Model
-from babelens.store import catalogue, spaces
+from babelens.store import spaces, transfer
 from babelens.store.database import Database, counter, set_counter
 from babelens.store.folders import Place
 from babelens.store.spaces import Space
-from babelens.store.status import Skipped
+from babelens.store.status import Skipped, count_images
 from babelens.work import Progress
 
 
@@ -76,7 +76,7 @@ class Indexer:
 
     def roots(self) -> list[Path]:
         with self.database.reading() as db:
-            if (found := roots.on_disk(db)) or catalogue.count(db):
+            if (found := roots.on_disk(db)) or count_images(db):
                 return found
         raise NotFound("The library has no folders yet. Name one, as in `babelens index ~/Pictures`.")
 
@@ -100,6 +100,8 @@ class Indexer:
                 place = roots.claim(db, folder)
             if not any(outer.root == place.root and place.path.is_relative_to(outer.path) for outer in done):
                 refresh(self.database, model, space, place, report, self.progress)
+                with self.database.writing() as db:
+                    transfer.hand_over(db, place)
                 done.append(place)
 
     def _convert(self, model: Model, space: Space, report: IndexReport) -> None:

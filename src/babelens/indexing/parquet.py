@@ -1,0 +1,216 @@
+"""The Parquet files of `export` and `import`, written and read a batch at a time."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from babelens.errors import BadInput, ModelMismatch
+from babelens.images.formats import TYPES
+from babelens.indexing.entries import check_id
+from babelens.machine import replacing
+from babelens.store.attributes import as_json
+from babelens.store.paths import PHOTO
+from babelens.store.spaces import Space
+from babelens.store.transfer import Batch, Row
+from babelens.vectors import Vectors
+
+FORMAT = 1
+BATCH = 4096
+SPACE = "babelens.space"
+_FORMAT, _MODEL = "babelens.format", "babelens.model"
+
+_OPTIONAL = {
+    "id": pa.string(),
+    "attributes": pa.string(),
+    "image_type": pa.string(),
+    "content_key": pa.string(),
+    "taken": pa.timestamp("ms"),
+    "width": pa.int32(),
+    "height": pa.int32(),
+    "fingerprint": pa.int64(),
+}
+"""In the order of `Row`."""
+_RAW_PATH = "path_bytes"
+_KNOWN = {"path", "vector", _RAW_PATH, *_OPTIONAL}
+_MAX_PATH = 2000
+_KEY = re.compile(r"[!-~]{1,64}")
+
+
+def write(file: Path, space: Space, batches: Iterable[Batch]) -> int:
+    """The file appears whole or not at all. Returns how many rows it has."""
+    if file.exists() and not _is_export(file):
+        raise BadInput(f"{file} exists, and is no export. Name a new file, such as library.parquet.")
+    columns = {"path": pa.string(), "vector": pa.list_(pa.float32(), space.dimensions)}
+    metadata = {_FORMAT: str(FORMAT), _MODEL: space.model, SPACE: space.name}
+    schema, count = pa.schema(columns | _OPTIONAL | {_RAW_PATH: pa.binary()}, metadata), 0
+    try:
+        with (
+            replacing(file) as draft,
+            draft.open("wb") as sink,
+            pq.ParquetWriter(sink, schema, use_dictionary=False, write_statistics=["path", "taken"]) as out,
+        ):
+            for rows, vectors in batches:
+                raw, *optional = zip(*rows, strict=True)
+                paths = [path.decode(errors="replace") for path in raw]
+                odd = [None if text.encode() == path else path for text, path in zip(paths, raw, strict=True)]
+                listed = pa.FixedSizeListArray.from_arrays(vectors.ravel(), space.dimensions)
+                out.write_batch(pa.record_batch([paths, listed, *optional, odd], schema))
+                count += len(rows)
+    except OSError as error:
+        raise BadInput(f"Cannot write {file}: {error.strerror or error}. Name another place.") from error
+    return count
+
+
+def _is_export(file: Path) -> bool:
+    with suppress(BadInput):
+        return Source(file).space is not None
+    return False
+
+
+class Source:
+    """A file to import. Columns that are not Babelens's own become attributes."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        with self._opened() as table:
+            schema, self.count = table.schema_arrow, int(table.metadata.num_rows)
+        about = {key: value.decode(errors="replace") for key, value in (schema.metadata or {}).items()}
+        self.space: str | None = about.get(SPACE.encode())
+        self.model: str = about.get(_MODEL.encode(), "another model")
+        if (found := about.get(_FORMAT.encode(), "1")) != str(FORMAT):
+            raise BadInput(f"{file} has format {found:.20}, from a newer Babelens. Upgrade to import it.")
+        self._names = [own if (own := name.strip().lower()) in _KNOWN else name for name in schema.names]
+        if len(set(self._names)) < len(self._names) or not {"path", "vector"} <= set(self._names):
+            raise BadInput(
+                f"{file} has the columns {', '.join(schema.names):.300}. "
+                "It needs `path` and `vector`, and no name twice."
+            )
+        kind = schema.field(self._names.index("vector")).type
+        kind = getattr(kind, "storage_type", kind)
+        if not pa.types.is_nested(kind) or not pa.types.is_floating(getattr(kind, "value_type", kind)):
+            raise BadInput(f"The `vector` column of {file} holds {kind}. Write lists of floats.")
+
+    def batches(self, dimensions: int) -> Iterator[Batch]:
+        """Raises at the first row that cannot be used."""
+        start = 1
+        with self._opened() as table:
+            for batch in table.iter_batches(BATCH, use_threads=False):
+                columns = dict(zip(self._names, batch.columns, strict=True))
+                vectors = self._vectors(columns.pop("vector"), dimensions, start)
+                # pandas keeps its index in columns whose names start so.
+                cells = {name: _values(cell) for name, cell in columns.items() if not name.startswith("__")}
+                rows: list[Row] = []
+                try:
+                    rows.extend(
+                        _row(dict(zip(cells, row, strict=True))) for row in zip(*cells.values(), strict=True)
+                    )
+                except BadInput as error:
+                    raise BadInput(self._at(start + len(rows), str(error))) from None
+                yield Batch(rows, vectors)
+                start += len(rows)
+
+    def _vectors(self, column: Any, dimensions: int, start: int) -> Vectors:
+        column = getattr(column, "storage", column)
+        sizes = pc.list_value_length(column).fill_null(0).to_numpy()
+        for at in np.flatnonzero(sizes != dimensions)[:1]:
+            problem = f"The vector has {sizes[at]} numbers, and this model's have {dimensions}."
+            raise (ModelMismatch if sizes[at] else BadInput)(self._at(start + at, problem))
+        with np.errstate(all="ignore"):
+            numbers = column.flatten().to_numpy(zero_copy_only=False).astype(np.float32, copy=False)
+            vectors = numbers.reshape(-1, dimensions)
+            lengths = np.sqrt(np.einsum("rd,rd->r", vectors, vectors))
+        for at in np.flatnonzero(~(np.isfinite(lengths) & (lengths > 0)))[:1]:
+            problem = "The vector is all zeros, or holds a null, a NaN or an infinity."
+            raise BadInput(self._at(start + at, problem))
+        return np.asarray(vectors / lengths[:, None])
+
+    def _at(self, row: int, problem: str) -> str:
+        return f"{self.file}, row {row:,}: {problem} Nothing was imported."
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            # Without a buffer, a whole row group is read at once, and one can be gigabytes.
+            with self.file.open("rb") as raw:
+                yield pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False)
+        except (OSError, OverflowError, UnicodeDecodeError, pa.ArrowException) as error:
+            reason = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
+            raise BadInput(f"Cannot read {self.file}: {reason}. Name a whole Parquet file.") from error
+
+
+def _values(column: Any) -> list[Any]:
+    if pa.types.is_timestamp(column.type):  # Python has no nanoseconds.
+        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    values: list[Any] = column.to_pylist()
+    return [value and dict(value) for value in values] if pa.types.is_map(column.type) else values
+
+
+def _row(given: dict[str, Any]) -> Row:
+    # pandas writes NaN for an empty cell.
+    cells = {name: cell for name, cell in given.items() if cell is not None and cell == cell and cell != ""}
+    text, raw = cells.pop("path", None), cells.pop(_RAW_PATH, None)
+    path = text.encode() if isinstance(text, str) else text
+    if isinstance(raw, bytes) and raw.decode(errors="replace") == text:
+        path = raw
+    if not isinstance(path, bytes) or not path.strip() or b"\0" in path or len(path) > _MAX_PATH:
+        raise BadInput(f"{text!r:.60} is no path. Give text of 1 to {_MAX_PATH:,} bytes.")
+    if not cells:
+        return Row(path)
+    item, listed, kind, key, taken, *numbers = (cells.pop(name, None) for name in _OPTIONAL)
+    attributes = _attributes(listed, cells)
+    if key is not None and not (isinstance(key, str) and _KEY.fullmatch(key)):
+        raise BadInput(f"{key!r:.60} is no content key. Leave it out, or give 1 to 64 ASCII characters.")
+    item = str(item) if type(item) is int else item
+    if attributes and (item is None or str(item).startswith(PHOTO)):  # Only a catalogue item has any.
+        item = os.fsdecode(path)
+    if item is not None:
+        check_id(item.removeprefix(PHOTO) if isinstance(item, str) else item)
+    width, height, fingerprint = map(_whole, numbers, (31, 31, 63))
+    stored = None if attributes is None else as_json(attributes)
+    return Row(
+        path, item, stored, TYPES.get(str(kind).lower()), key, _moment(taken), width, height, fingerprint
+    )
+
+
+def _attributes(listed: Any, others: dict[str, Any]) -> dict[str, Any] | None:
+    if listed is None and not others:
+        return None
+    if isinstance(listed, str):
+        with suppress(ValueError, RecursionError):
+            listed = json.loads(listed)
+    if not isinstance(listed := listed or {}, dict):
+        raise BadInput(f"{listed!r:.60} are no attributes. Give a JSON object, a struct or a map.")
+    return {name: _plain(value) for name, value in (listed | others).items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return float(value) if isinstance(value, Decimal) else value
+
+
+def _whole(value: Any, bits: int) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, int | float) or not -(2**bits) <= value < 2**bits or value % 1:
+        raise BadInput(f"{value!r:.60} is no width, height or fingerprint. Give a whole number.")
+    return int(value)
+
+
+def _moment(value: Any) -> datetime | None:
+    """As a camera notes it: the local time, without its zone."""
+    try:
+        return None if value is None else datetime.fromisoformat(_plain(value)).replace(tzinfo=None)
+    except (TypeError, ValueError):
+        raise BadInput(f"{value!r:.60} is no time. Give a timestamp, or text such as 2024-05-17.") from None
