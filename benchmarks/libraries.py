@@ -22,7 +22,7 @@ def vectors_like(real, count, seed=0):
 
 
 def blends(real, count, seed=0):
-    """Weighted means of three real image vectors. They fill the space between photos, and form no clusters."""
+    """Weighted means of three real image vectors. They fill the space between photos, without clusters."""
     chance = np.random.default_rng(seed)
     weights = chance.dirichlet([1, 1, 1], count).astype(np.float32)
     return unit(np.einsum("rk,rkd->rd", weights, real[chance.integers(len(real), size=(count, 3))]))
@@ -43,7 +43,8 @@ def write_parquet(file, space, blocks, start=0):
     with pq.ParquetWriter(file, schema, use_dictionary=False, compression="none") as out:
         for block in blocks:
             vectors = pa.FixedSizeListArray.from_arrays(block.ravel(), block.shape[1])
-            paths = [path_of(number) for number in range(start, start := start + len(block))]
+            paths = [path_of(number) for number in range(start, start + len(block))]
+            start += len(block)
             out.write_table(pa.table([paths, vectors], schema=schema))
 
 
