@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 from datetime import datetime
@@ -8,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pictures
+import postgres
 import pytest
 import tiny
 
@@ -86,10 +88,33 @@ def photos(tmp_path):
     return folder
 
 
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.programs():
+        give_up = pytest.fail if os.environ.get("BABELENS_TEST_POSTGRES") else pytest.skip
+        give_up("PostgreSQL with pgvector is not on the PATH.")
+    pytest.importorskip("psycopg")
+    server = postgres.Server()
+    yield server
+    server.stop()
+    shutil.rmtree(server.folder)
+
+
 @pytest.fixture
-def library(tmp_path, tiny_model):
+def location(request, tmp_path, monkeypatch):
+    """Where `library` is: a folder, or under `postgres.on_both` also an empty database."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        return tmp_path / "library"
+    server = request.getfixturevalue("postgres_server")
+    server.sql("DROP SCHEMA IF EXISTS babelens_library CASCADE")
+    monkeypatch.setenv("PGPASSWORD", postgres.PASSWORD)  # So that `library.path` opens it too.
+    return server.url()
+
+
+@pytest.fixture
+def library(location, tiny_model):
     """An empty library that uses the tiny model."""
-    with Library(tmp_path / "library", tiny_model) as opened:
+    with Library(location, tiny_model) as opened:
         yield opened
 
 

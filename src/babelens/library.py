@@ -21,6 +21,7 @@ from babelens.indexing.intake import Intake
 from babelens.indexing.refresh import IndexReport
 from babelens.indexing.watching import changes
 from babelens.machine import home
+from babelens.models.packs import HOME, Shelf
 from babelens.search.query import Query
 from babelens.search.ranking import Hit
 from babelens.search.reading import ImageSource, Weighted, image_source, read_query, weighted
@@ -30,6 +31,7 @@ from babelens.store.database import Database
 from babelens.store.filters import Filter, Filters
 from babelens.store.items import Item, count_items, newest_items, read_item
 from babelens.store.paths import locate
+from babelens.store.shelf import SharedShelf
 from babelens.store.spaces import Space
 from babelens.store.status import Status, count_images, read_status
 from babelens.tagging.describing import Caption
@@ -44,8 +46,9 @@ PathLike = str | os.PathLike[str]
 
 
 class Library:
-    """A collection of images that can be searched. It is a folder, made on first use if `create`.
+    """A collection of images that can be searched. It is made on first use if `create`.
 
+    `path` is a folder, or a `postgresql://` address for a library that machines share.
     `model` is a hub id or a folder. Without it, a library keeps to the model that filled it.
     Threads may share one object, and processes may share one library.
     """
@@ -58,8 +61,10 @@ class Library:
         progress: Progress = quiet,
         create: bool = True,
     ) -> None:
-        self.path = Path(home() / "library" if path is None else path).expanduser().resolve()
-        self._database, self._progress = Database(self.path, create), progress
+        self._database = Database(home() / "library" if path is None else path, create)
+        self.path, self._progress = self._database.location, progress
+        self.shelf: Shelf = SharedShelf(self._database) if self._database.shared else HOME
+        """Where its language packs are installed."""
         self._models = ModelChoice(None if model is None else os.fspath(model), progress)
         self._indexer = Indexer(self._database, self._models, progress)
         self.catalogue = Catalogue(Intake(self._database, self._models, progress))
@@ -109,7 +114,7 @@ class Library:
         """`index` now, and again whenever the folders change, until `stop` is set."""
         watched = [locate(path) for path in paths] or self._indexer.roots()
         with suppress(Stopped):
-            for _ in changes(watched, self.path, stop or threading.Event()):
+            for _ in changes(watched, self._database.folder, stop or threading.Event()):
                 yield self.index(*paths, exclude=exclude, stop=stop)
 
     @one_blas_thread
@@ -285,7 +290,7 @@ class Library:
 
     def backup(self, target: PathLike) -> None:
         """Copy the library, as it is at this moment, into a new folder. It may be in use meanwhile."""
-        self._database.backup(Path(target).expanduser().absolute())
+        self._database.backup(target)
 
     def export(self, file: PathLike, **filters: Unpack[Filters]) -> int:
         """Write paths, vectors, ids and attributes to a Parquet file. Returns how many rows it has."""
@@ -316,12 +321,13 @@ class Library:
 
     def _scrub(self) -> None:
         self._current = self._stored_tags = None
-        shutil.rmtree(self.path / "index", ignore_errors=True)
+        shutil.rmtree(self._database.folder / "index", ignore_errors=True)
         self._database.scrub()
 
     def _searcher(self) -> Searcher:
         with self._database.reading() as db:
             space = spaces.space_in(db, "active")
+            self._database.drop_stale(db)
         searcher = self._current
         if searcher is None or searcher.space != space:
             model = self._models.to_search(space)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from postgres import on_both
 
 from babelens import Library
 from babelens.errors import LibraryError
@@ -75,6 +76,7 @@ def test_the_current_format_has_a_sample():
     assert f"format-{FORMAT}" in [file.stem for file in SAMPLES]
 
 
+@on_both
 def test_a_newer_format_is_refused(library):
     with library._database.writing() as db:
         set_counter(db, "format", FORMAT + 1)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pictures
 import psutil
 import pytest
+from postgres import on_both
 from tiny import picture, write_picture
 
 from babelens import Library
@@ -16,6 +17,7 @@ def stored_bytes(library):
     return b"".join(file.read_bytes() for file in library.path.rglob("*") if file.is_file())
 
 
+@on_both
 @pytest.mark.parametrize("already_indexed", [False, True])
 def test_relocate_follows_a_drive(library, photos, tmp_path, already_indexed):
     shutil.copytree(photos, tmp_path / "old/photos")
@@ -29,6 +31,7 @@ def test_relocate_follows_a_drive(library, photos, tmp_path, already_indexed):
     assert library.index().unchanged == len(library) == 5
 
 
+@on_both
 def test_relocate_refuses_wrong_paths(library, photos, tmp_path):
     library.index(photos)
     with pytest.raises(BadInput, match="none of the images"):
@@ -37,6 +40,7 @@ def test_relocate_refuses_wrong_paths(library, photos, tmp_path):
         library.relocate(tmp_path / "typo", photos)
 
 
+@on_both
 @pytest.mark.parametrize("command", ["relocate", "forget"])
 def test_a_folder_that_left_a_link_behind_can_still_be_named(library, photos, tmp_path, command):
     library.index(photos)
@@ -78,6 +82,7 @@ def test_forget_takes_a_jpegs_key_from_its_raw_files_copy(library, photos, tmp_p
     assert hit.id.encode() not in stored_bytes(library)
 
 
+@on_both
 def test_prune_deletes_only_what_no_file_holds(library, photos):
     shutil.copy(photos / "a.jpg", photos / "copy.jpg")
     library.index(photos)
@@ -88,6 +93,7 @@ def test_prune_deletes_only_what_no_file_holds(library, photos):
     assert len(library.search("dog")) == 4
 
 
+@on_both
 def test_a_backup_during_a_write_holds_what_was_committed(library, photos, tmp_path):
     library.index(photos)
     with library._database.exclusive(), library._database.writing() as db:

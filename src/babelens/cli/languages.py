@@ -127,7 +127,7 @@ def remove(name: str) -> None:
     show(f"Removed the {name} pack.")
 
 
-def _model(model: str | None, library: Path | None) -> str:
+def _model(model: str | None, library: str | None) -> str:
     """The one asked for, else the library's."""
     with opened(library, create=False) as source:
         return model or source.status().model or DEFAULT_MODEL

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -8,11 +8,18 @@ from typing import Annotated
 from typer import Option
 
 from babelens.cli.progress import showing_progress
+from babelens.errors import BadInput
 from babelens.library import Library
+from babelens.store.locations import SCHEME
 
 LibraryPath = Annotated[
-    Path | None,
-    Option("--library", envvar="BABELENS_LIBRARY", help="The library's folder, if not the default one."),
+    str | None,
+    Option(
+        "--library",
+        envvar="BABELENS_LIBRARY",
+        metavar="PATH|URL",
+        help="The library's folder or postgresql:// address, if not the default one.",
+    ),
 ]
 ModelName = Annotated[
     str | None, Option("--model", help="A CLIP or SigLIP checkpoint: a hub id or a folder.")
@@ -34,8 +41,15 @@ Where = Annotated[
 ]
 
 
+def refuse_stray_addresses(arguments: Sequence[str]) -> None:
+    """Anywhere but after --library, a usage error or a new file's name would show the password."""
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        if SCHEME.search(argument) and before != "--library" and not argument.startswith("--library="):
+            raise BadInput("A postgresql:// address is in the wrong place. Put --library right before it.")
+
+
 @contextmanager
-def opened(path: Path | None, model: str | None = None, *, create: bool = True) -> Iterator[Library]:
+def opened(path: str | Path | None, model: str | None = None, *, create: bool = True) -> Iterator[Library]:
     """Without `create`, a path that holds no library is a mistake. The default one is always there."""
     with (
         showing_progress() as progress,

@@ -13,8 +13,8 @@ from babelens.models import packs
 def status(library: LibraryPath = None, as_json: AsJson = False) -> None:
     """Show what is indexed, skipped and installed."""
     with opened(library, create=False) as source:
-        found = source.status()
-    names = sorted({entry.name + " (unreadable)" * (not entry.pack) for entry in packs.listed()})
+        found, installed = source.status(), packs.listed(shelf=source.shelf)
+    names = sorted({entry.name + " (unreadable)" * (not entry.pack) for entry in installed})
     if as_json:
         show_json(plain(found) | {"packs": names})
         return

@@ -99,21 +99,26 @@ class Intake:
 
     def _spaces(self) -> tuple[list[Space], dict[Space, Model]]:
         """The spaces in use, and those of them whose model can be had. Only `index` changes the model."""
-        with self.database.reading() as db:
-            live = _live(db)
-        if not live:
-            model = self.models.to_fill(None)
-            model.fetch()  # A model that cannot run must not become the library's.
-            with self.database.writing() as db:
-                if not _live(db):
-                    spaces.begin_space(db, model.identity.space, model.name, model.identity.dimensions)
-                live = _live(db)
+        live = begin_first_space(self.database, self.models)
         *outgoing, newest = live
         usable = {newest: self.models.that_filled(newest) if outgoing else self.models.to_search(newest)}
         for space in outgoing:
             with suppress(ModelError):  # The old model may be gone, and then a search says so.
                 usable[space] = self.models.that_filled(space)
         return live, usable
+
+
+def begin_first_space(database: Database, models: ModelChoice) -> list[Space]:
+    """Give a new library its model, unless another process does so first. Returns the spaces in use."""
+    with database.reading() as db:
+        if live := _live(db):
+            return live
+    model = models.to_fill(None)
+    model.fetch()  # A model that cannot run must not become the library's.
+    with database.writing() as db:
+        if not _live(db):
+            spaces.begin_space(db, model.identity.space, model.name, model.identity.dimensions)
+        return _live(db)
 
 
 def _live(db: Connection) -> list[Space]:

@@ -11,6 +11,7 @@ from babelens.images.formats import type_of
 from babelens.images.listing import Listing, list_images
 from babelens.indexing import roots
 from babelens.indexing.embedding import Embedding
+from babelens.indexing.machines import share_out
 from babelens.models.model import Model
 from babelens.store import files, folders
 from babelens.store.database import Connection, Database
@@ -50,11 +51,24 @@ def refresh(
     progress: Progress,
 ) -> None:
     """Index one folder, adding what happened to `report`."""
+    parts, foreign = share_out(database, place) if database.shared else ([place], {})
+    report.skipped += [
+        Skipped(place.base / path, f"it was indexed on {machine}, whose files are not at this path here")
+        for path, machine in sorted(foreign.items())
+    ]
+    for part in parts:
+        _refresh(database, model, space, part, report, progress)
+
+
+def _refresh(
+    database: Database, model: Model, space: Space, place: Place, report: IndexReport, progress: Progress
+) -> None:
     with database.reading() as db:
         known = files.stamps(db, place)
         exclusions = roots.exclusions(db, place)
         mounts = {path for path, _ in folders.notes(db, place.root, "mount")}
     listing = list_images(place.base, place.relative, exclusions, progress)
+    _leave_out(listing, place.without)
     unplugged = _unplugged(place, listing, mounts)
     unreachable = listing.unreadable | {os.fsencode(path): "no longer mounted" for path in unplugged}
     if listing.empty and any(_cause(path, unreachable) is None for path in known):
@@ -85,6 +99,8 @@ def refresh(
         files.set_offline(db, place, offline)
         files.set_skipped(db, place, reasons)
         files.pair_raw_files(db)
+        # Read again, since another run may be in another folder of this root.
+        mounts = {path for path, _ in folders.notes(db, place.root, "mount")}
         elsewhere = {path for path in mounts if below(place.base / path, place.path) in (None, "")}
         kept = listing.mounts | unplugged | elsewhere
         folders.set_notes(db, place.root, "mount", [(path, "") for path in kept])
@@ -133,6 +149,13 @@ class _Changes:
             else:
                 self._report.added += 1
         files.put(db, self._place.root, [files.File(path, self._stamps[path], key) for path, key in done])
+
+
+def _leave_out(listing: Listing, paths: Sequence[str]) -> None:
+    if starts := tuple(os.fsencode(f"{path}/") for path in paths):
+        for entries in (listing.files, listing.unreadable):
+            for path in [path for path in entries if (path + b"/").startswith(starts)]:
+                del entries[path]
 
 
 def _unplugged(place: Place, listing: Listing, mounts: set[str]) -> set[str]:

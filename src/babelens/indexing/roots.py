@@ -1,6 +1,7 @@
 """Which root a folder belongs to. Roots never overlap, so no file is held twice."""
 
 import os
+import posixpath
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -30,7 +31,7 @@ def claim(db: Connection, folder: Path, exclude: Sequence[str] | None = None) ->
         others = [note for note in folders.notes(db, place.root, "exclude") if note[0] != place.relative]
         own = [(place.relative, _from_folder(pattern, folder)) for pattern in exclude if pattern]
         folders.set_notes(db, place.root, "exclude", others + own)
-    _absorb(db, Place(place.root, place.base))
+    _absorb(db, place)
     return place
 
 
@@ -47,6 +48,7 @@ def relocate(db: Connection, old: Path, new: Path) -> int:
         ):
             raise BadInput(f"{target} holds none of the images of {root.base}. Check the new path.")
         holder = _holder(db, target)
+        folders.set_notes(db, root.root, "machine", [])
         if holder and holder.root != root.root:
             files.set_offline(db, root, [])
             folders.merge_root(db, root, holder)
@@ -87,12 +89,13 @@ def _holder(db: Connection, folder: Path) -> Place | None:
     return next((place for place in folders.roots_around(db, folder) if _reached(db, place)), None)
 
 
-def _absorb(db: Connection, root: Place) -> None:
-    for inner, relative in folders.roots_inside(db, root.base):
+def _absorb(db: Connection, place: Place) -> None:
+    """Take over the roots in this folder. Those elsewhere in its root may be another run's just now."""
+    for inner, relative in folders.roots_inside(db, place.path):
         # A root that is out of reach stays apart, or this listing would take its files for deleted.
         if (
             relative
-            and _reached(db, there := Place(root.root, root.base, relative))
+            and _reached(db, there := Place(place.root, place.base, posixpath.join(place.relative, relative)))
             and _has_entries(there.path)
         ):
             folders.merge_root(db, inner, there)

@@ -45,6 +45,7 @@ class Condition:
             tests = [(f"term = ? AND number {self.sign} ?", list(self.terms[0]))]
         else:
             tests = [(f"term >= ? AND term < ? AND term {self.sign} ?", [TEXT, AFTER_TEXT, self.terms[0][0]])]
+        few = few or (not db.indexes_subqueries and (self.sign == "!=" or term(None) in self.terms))
         own = " AND item = images.item" if few else ""
         select = f"SELECT item FROM attribute_values WHERE name = ?{own} AND "
         union = " UNION ALL ".join(select + test for test, _ in tests)

@@ -58,7 +58,12 @@ def set_offline(db: Connection, place: Place, paths: Iterable[bytes]) -> None:
 def set_skipped(db: Connection, place: Place, reasons: Mapping[bytes, str]) -> None:
     condition, parameters = place.where()
     db.execute(f"DELETE FROM skipped WHERE {condition}", parameters)
-    db.executemany("INSERT INTO skipped VALUES (?, ?, ?)", [(place.root, *row) for row in reasons.items()])
+    # A decoder's complaint may quote the file's bytes, and not every database takes those as text.
+    rows = [
+        (place.root, path, reason.replace("\0", "\\0").encode(errors="backslashreplace").decode())
+        for path, reason in reasons.items()
+    ]
+    db.executemany("INSERT INTO skipped VALUES (?, ?, ?)", rows)
 
 
 def pair_raw_files(db: Connection) -> None:

@@ -13,7 +13,7 @@ from babelens.store.database import Connection, first, new_epoch, rows_for, set_
 from babelens.store.paths import below, within
 
 _TABLES_OF_PATHS = ("images", "skipped", "departed", "notes")
-NoteKind = Literal["exclude", "mount"]
+NoteKind = Literal["exclude", "mount", "machine"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Place:
     root: int
     base: Path
     relative: str = ""
+    without: tuple[str, ...] = ()
+    """Folders in it whose rows are left alone, also as paths from the root."""
 
     @property
     def path(self) -> Path:
@@ -31,6 +33,8 @@ class Place:
     def where(self) -> tuple[str, list[object]]:
         """SQL that keeps this folder's rows."""
         condition, parameters = within(self.relative)
+        for inside, bounds in map(within, self.without):
+            condition, parameters = f"{condition} AND NOT {inside}", parameters + bounds
         return f"root = ? AND {condition}", [self.root, *parameters]
 
 

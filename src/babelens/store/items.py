@@ -64,8 +64,8 @@ def read_items(db: Connection, ids: Sequence[str], chosen: Filter) -> dict[str, 
                       WHERE item IN ({{keys}}) AND {condition}) AS passing
                 JOIN contents ON contents.id = content
                 LEFT JOIN roots ON roots.id = root LEFT JOIN items ON items.id = item
-                ORDER BY offline, CASE WHEN root IS NULL THEN passing.id END,
-                         type = 'raw', roots.path, passing.path"""
+                ORDER BY offline, CASE WHEN root IS NULL THEN passing.id END NULLS FIRST,
+                         type = 'raw' NULLS FIRST, roots.path, passing.path"""
     files = defaultdict(list)
     firsts: dict[str, list[Any]] = {}
     for item, root, path, *rest in rows_for(db, query, ids, parameters):
@@ -100,12 +100,13 @@ def newest_items(db: Connection, chosen: Filter, limit: int, offset: int) -> lis
     condition, parameters = chosen.where(db, few=True)
     # The join order lets the index on time serve the sort, so a page reads only as far as it needs.
     query = f"""SELECT item FROM contents CROSS JOIN images INDEXED BY images_by_content
-                ON content = contents.id WHERE {condition} ORDER BY taken DESC NULLS LAST, contents.id DESC"""
+                WHERE content = contents.id AND {condition}
+                ORDER BY taken DESC NULLS LAST, contents.id DESC, images.id"""
     found: dict[str, None] = {}
     with closing(db.execute(query, parameters)) as rows:
-        while len(found) < offset + limit and (row := rows.fetchone()):
-            found[row[0]] = None
-    ids = list(found)[offset:]
+        while len(found) < offset + limit and (some := rows.fetchmany(min(offset + limit, 10_000))):
+            found |= dict.fromkeys(item for (item,) in some)
+    ids = list(found)[offset : offset + limit]
     items = read_items(db, ids, chosen)
     return [items[item] for item in ids]
 
@@ -121,11 +122,10 @@ def item_contents(db: Connection, chosen: Filter, ids: Sequence[str] | None) -> 
     """The pictures of each item that passes, in the order of their paths; or of those among `ids`."""
     condition, parameters = chosen.where(db, few=ids is not None)
     if ids is None:
-        rows = db.execute(
-            f"SELECT item, content FROM images WHERE {condition} ORDER BY root, path", parameters
-        ).fetchall()
+        query = f"SELECT item, content FROM images WHERE {condition} ORDER BY root NULLS FIRST, path, id"
+        rows = db.execute(query, parameters).fetchall()
     else:
-        query = f"SELECT item, content FROM images WHERE item IN ({{keys}}) AND {condition}"
+        query = f"SELECT item, content FROM images WHERE item IN ({{keys}}) AND {condition} ORDER BY item, id"
         rows = rows_for(db, query, [id for id in ids if id.isprintable()], parameters)
     # Tuples of numbers, unlike lists, cost the garbage collector nothing while a large library is tagged.
     found: dict[str, tuple[int, ...]] = dict.fromkeys(ids or (), ())

@@ -21,7 +21,8 @@ CREATE TABLE roots (
     indexed  TEXT
 );
 
--- What is remembered about a folder within a root: an 'exclude' pattern, or that it is a 'mount' point.
+-- What is remembered about a folder within a root: an 'exclude' pattern, that it is a 'mount' point,
+-- or in a shared library a 'machine' that indexes it.
 CREATE TABLE notes (
     root  BIGINT NOT NULL REFERENCES roots,
     path  BLOB NOT NULL,

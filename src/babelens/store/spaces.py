@@ -92,11 +92,12 @@ def add_contents(db: Connection, contents: Sequence[Content]) -> None:
 def add_vectors(
     db: Connection, space: Space, keys: Sequence[str], vectors: Vectors, part: str = WHOLE
 ) -> None:
+    values = db.vector_values(codec.encode(vectors))
     db.executemany(
         """INSERT INTO vectors (content, space, part, data)
            SELECT contents.id, spaces.id, ?, ? FROM contents, spaces WHERE key = ? AND spaces.id = ?
            ON CONFLICT DO NOTHING""",
-        [(part, row.tobytes(), key, space.id) for key, row in zip(keys, codec.encode(vectors), strict=True)],
+        [(part, value, key, space.id) for key, value in zip(keys, values, strict=True)],
     )
 
 

@@ -31,7 +31,8 @@ class FolderStatus:
 
 @dataclass(frozen=True)
 class Status:
-    library: Path
+    library: Path | str
+    """Its folder, or its address without the password."""
     model: str | None
     next_model: str | None
     """A model that is still filling in, and takes over when it is complete."""
@@ -49,7 +50,7 @@ def count_images(db: Connection) -> int:
     return int(first(db, "SELECT count(*) FROM images"))
 
 
-def read_status(db: Connection, library: Path) -> Status:
+def read_status(db: Connection, library: Path | str) -> Status:
     active, filling = space_in(db, "active"), space_in(db, "filling")
     folders = [
         FolderStatus(

@@ -1,0 +1,79 @@
+"""Whose disk a folder of a shared library is on. One path may name different folders on two machines.
+
+Folders are noted with the machines that index them. Another machine joins those when it sees a recorded file
+unchanged, as on a network drive. Until then, it leaves that folder's entries alone.
+"""
+
+import hashlib
+import os
+import socket
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from babelens.images.listing import stamp
+from babelens.store import files, folders
+from babelens.store.database import Connection, Database
+from babelens.store.folders import Place
+
+
+def this_machine() -> str:
+    """Its name, and where it has an id, a digest of that: many machines are called "ubuntu"."""
+    with suppress(OSError):
+        return (
+            f"{socket.gethostname()} {hashlib.sha256(Path('/etc/machine-id').read_bytes()).hexdigest()[:8]}"
+        )
+    return socket.gethostname()
+
+
+def share_out(database: Database, place: Place) -> tuple[list[Place], dict[str, str]]:
+    """The parts of `place` that this machine may index, and the other folders, each with its machine."""
+    me, foreign, joined = this_machine(), {}, {}
+    with database.reading() as db:
+        owners = _owners(db, place)
+        for path, machines in owners.items():
+            if me not in machines:
+                inner = tuple(other for other in owners if other != path and _inside(other, path))
+                known = files.stamps(db, Place(place.root, place.base, path, inner))
+                if not known:
+                    joined[path] = {me}
+                elif not machines or any(_is_here(place.base, *file) for file in known.items()):
+                    joined[path] = machines | {me}
+                else:
+                    foreign[path] = min(machines).partition(" ")[0]
+    if joined:
+        with database.writing() as db:
+            kept = [note for note in folders.notes(db, place.root, "machine") if note[0] not in joined]
+            new = [(path, machine) for path, machines in joined.items() for machine in machines]
+            folders.set_notes(db, place.root, "machine", kept + new)
+    parts: list[Place] = []
+    for path in sorted(owners.keys() - foreign.keys()):
+        if not any(_covers(part, path) for part in parts):
+            without = tuple(other for other in foreign if _inside(other, path))
+            parts.append(Place(place.root, place.base, path, without))
+    return parts, foreign
+
+
+def _owners(db: Connection, place: Place) -> dict[str, set[str]]:
+    """The machines of `place`, and of each folder in it that has its own."""
+    noted = defaultdict(set)
+    for path, machine in folders.notes(db, place.root, "machine"):
+        noted[path].add(machine)
+    nearest = max((path for path in noted if _inside(place.relative, path)), key=len, default="")
+    return {place.relative: noted.get(nearest, set())} | {
+        path: machines for path, machines in noted.items() if _inside(path, place.relative)
+    }
+
+
+def _covers(place: Place, path: str) -> bool:
+    return _inside(path, place.relative) and not any(_inside(path, folder) for folder in place.without)
+
+
+def _inside(path: str, folder: str) -> bool:
+    return PurePosixPath(path).is_relative_to(folder)
+
+
+def _is_here(base: Path, path: bytes, recorded: int) -> bool:
+    with suppress(OSError):
+        return stamp((base / os.fsdecode(path)).stat()) == recorded
+    return False

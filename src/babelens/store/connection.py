@@ -1,0 +1,72 @@
+"""What the record's queries ask of a database, and helpers for writing them.
+
+Each query is written once, with `?` for its parameters, in SQL that both SQLite and PostgreSQL read. The few
+exceptions are listed in `postgres/dialect.py`.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from babelens.vectors import Array
+
+FORMAT = 1
+WAIT_SECONDS = 600
+"""For another writer's transaction."""
+
+
+class Rows(Protocol):
+    """A result. Only `fetchall` holds all of it in memory."""
+
+    @property
+    def description(self) -> Any: ...
+    @property
+    def rowcount(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def fetchall(self) -> list[Any]: ...
+    def fetchmany(self, size: int, /) -> list[Any]: ...
+    def close(self) -> None: ...
+
+
+class Connection(Protocol):
+    indexes_subqueries: bool
+    """Whether `NOT x IN (SELECT ...)` stays fast however many rows the subquery has."""
+
+    def execute(self, query: str, parameters: Sequence[Any] = ..., /) -> Rows: ...
+    def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> object: ...
+
+    def vector_values(self, rows: Array) -> Sequence[object]:
+        """Encoded vectors as parameters for `vectors.data`. Reading that column gives their bytes."""
+
+
+def counter(db: Connection, name: str) -> int:
+    return int(first(db, "SELECT value FROM meta WHERE name = ?", [name]) or 0)
+
+
+def set_counter(db: Connection, name: str, value: int) -> None:
+    db.execute(
+        "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+        [name, int(value)],
+    )
+
+
+def new_epoch(db: Connection) -> None:
+    """Mark all that was derived from the vectors as stale. Within an epoch, vectors are only added."""
+    set_counter(db, "epoch", secrets.randbits(62))
+
+
+def first(db: Connection, query: str, parameters: Sequence[Any] = ()) -> Any:
+    """The first column of the first row, or None."""
+    rows = db.execute(query, parameters).fetchall()
+    return rows[0][0] if rows else None
+
+
+def rows_for(db: Connection, query: str, keys: Sequence[Any], parameters: Sequence[Any] = ()) -> list[Any]:
+    """Run a query that says `IN ({keys})` before its other parameters, for any number of keys."""
+    rows = []
+    for start in range(0, len(keys), 1000):
+        some = keys[start : start + 1000]
+        rows += db.execute(
+            query.replace("{keys}", ",".join("?" * len(some))), [*some, *parameters]
+        ).fetchall()
+    return rows
