@@ -65,7 +65,7 @@ class Library:
         self.path, self._progress = self._database.location, progress
         self.shelf: Shelf = SharedShelf(self._database) if self._database.shared else HOME
         """Where its language packs are installed."""
-        self._models = ModelChoice(None if model is None else os.fspath(model), progress)
+        self._models = ModelChoice(None if model is None else os.fspath(model), progress, self.shelf)
         self._indexer = Indexer(self._database, self._models, progress)
         self.catalogue = Catalogue(Intake(self._database, self._models, progress))
         self._current: Searcher | None = None

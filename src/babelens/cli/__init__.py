@@ -19,6 +19,7 @@ from babelens.cli import (
     transfer,
     upkeep,
 )
+from babelens.cli.options import refuse_stray_addresses
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
 
@@ -73,6 +74,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
+        refuse_stray_addresses(sys.argv[1:])
         app(prog_name="babelens")
     except (BabelensError, OSError) as error:
         tell(f"Error: {error}")

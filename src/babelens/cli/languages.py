@@ -10,10 +10,12 @@ from babelens.cli.options import AsJson, LibraryPath, ModelName, opened
 from babelens.cli.output import counted, show, show_json, tell
 from babelens.cli.progress import showing_progress
 from babelens.errors import BadInput, ModelMismatch
+from babelens.library import Library
 from babelens.models import packs
 from babelens.models.checkpoints import DEFAULT_MODEL, Checkpoint
 from babelens.models.model import Model
 from babelens.models.pack import Pack
+from babelens.store.locations import is_address
 
 app = Typer(no_args_is_help=True, help="List, share, install and remove language packs.")
 
@@ -43,11 +45,9 @@ def learn(
     from babelens.training import learning
 
     _check_new(out)
-    name = _model(model, library)
-    with showing_progress() as progress:
-        lesson = learning.learn(
-            lang, *files, model=Model(name, progress), out=out, force=force, progress=progress
-        )
+    with _to_teach(library) as source, showing_progress() as progress:
+        student = Model(_model(model, source), progress, shelf=source.shelf)
+        lesson = learning.learn(lang, *files, model=student, out=out, force=force, progress=progress)
     for reason in lesson.skipped[:_SKIPS_SHOWN]:
         tell(f"Skipped {reason}")
     if as_json:
@@ -70,9 +70,10 @@ def learn(
 
 
 @app.command("list")
-def list_packs(as_json: AsJson = False) -> None:
+def list_packs(library: LibraryPath = None, as_json: AsJson = False) -> None:
     """Show the installed packs."""
-    installed = packs.listed()
+    with opened(library, create=False) as source:
+        installed = packs.listed(shelf=source.shelf)
     for entry in installed:
         about = entry.pack.about if entry.pack else None
         if as_json:
@@ -95,10 +96,11 @@ def export(
 ) -> None:
     """Copy a pack to a file, to share it."""
     _check_new(file)
-    found = packs.files_named(name)
-    if len(found) > 1:
-        side = Checkpoint(_model(model, library)).identity.text_side
-        found = [path for path in found if side in path.name]
+    with opened(library, create=False) as source:
+        found = packs.files_named(name, source.shelf)
+        if len(found) > 1:
+            side = Checkpoint(_model(model, source)).identity.text_side
+            found = [path for path in found if side in path.name]
     if len(found) != 1:
         raise BadInput(f"Several models have a {name} pack. Say which with --model.")
     Pack.load(found[0])  # A damaged one is not passed on.
@@ -109,28 +111,35 @@ def export(
 @app.command()
 def install(file: Path, model: ModelName = None, library: LibraryPath = None) -> None:
     """Install a pack from a file. It replaces the one of that name."""
-    pack, checkpoint = Pack.load(file), Checkpoint(_model(model, library))
-    if not pack.fits(checkpoint.identity):
-        raise ModelMismatch(
-            f"{file} was fitted to {pack.about.model}, not {checkpoint.name}. "
-            "Name that model with --model, or run `babelens learn` on the pack's pairs."
-        )
-    packs.install(pack)
+    pack = Pack.load(file)
+    with _to_teach(library) as source:
+        checkpoint = Checkpoint(_model(model, source))
+        if not pack.fits(checkpoint.identity):
+            raise ModelMismatch(
+                f"{file} was fitted to {pack.about.model}, not {checkpoint.name}. "
+                "Name that model with --model, or run `babelens learn` on the pack's pairs."
+            )
+        packs.install(pack, source.shelf)
     show(f"Installed the {pack.about.name} pack.")
 
 
 @app.command()
-def remove(name: str) -> None:
+def remove(name: str, library: LibraryPath = None) -> None:
     """Remove a pack, for every model."""
-    for file in packs.files_named(name):
-        file.unlink()
+    with opened(library, create=False) as source:
+        for file in packs.files_named(name, source.shelf):
+            source.shelf.remove(file.name)
     show(f"Removed the {name} pack.")
 
 
-def _model(model: str | None, library: str | None) -> str:
+def _to_teach(library: str | None) -> Library:
+    """A database may get its packs before its images. A folder that holds no library is a mistake."""
+    return Library(library, create=library is None or is_address(library))
+
+
+def _model(model: str | None, source: Library) -> str:
     """The one asked for, else the library's."""
-    with opened(library, create=False) as source:
-        return model or source.status().model or DEFAULT_MODEL
+    return model or source.status().model or DEFAULT_MODEL
 
 
 def _check_new(file: Path | None) -> None:

@@ -28,6 +28,7 @@ from babelens.cli.output import as_utf8, counted, plain, show, show_json, tally,
 from babelens.concepts.vocabulary import languages, names
 from babelens.errors import BadInput
 from babelens.store.filters import Filter, Filters
+from babelens.store.locations import is_address
 from babelens.tagging.naming import named
 from babelens.tagging.tagger import THRESHOLD
 from babelens.tagging.tags import Tag, TagCount, Tagged
@@ -96,7 +97,7 @@ def tag(
     Filter.of(since=since, until=until, types=types, where=where)
     for given in filter(None, (lang, source_lang)):
         language_tag(given)
-    if own is None:
+    if own is None and not (library and is_address(library)):  # A database has word lists of its own.
         named(lang)
     filters = Filters(
         folder=inside or path,

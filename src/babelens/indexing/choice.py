@@ -3,13 +3,14 @@
 from babelens.errors import ModelMismatch
 from babelens.models.checkpoints import DEFAULT_MODEL
 from babelens.models.model import Model
+from babelens.models.packs import HOME, Shelf
 from babelens.store.spaces import Space
 from babelens.work import Progress
 
 
 class ModelChoice:
-    def __init__(self, asked: str | None, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, asked: str | None, progress: Progress, shelf: Shelf = HOME) -> None:
+        self._progress, self._shelf = progress, shelf
         self._loaded: dict[str, Model] = {}
         self._asked = None if asked is None else self._named(asked)
 
@@ -35,5 +36,5 @@ class ModelChoice:
         return model
 
     def _named(self, name: str) -> Model:
-        model = Model(name, self._progress)
+        model = Model(name, self._progress, shelf=self._shelf)
         return self._loaded.setdefault(model.name, model)

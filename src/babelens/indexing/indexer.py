@@ -14,6 +14,7 @@ from babelens.indexing.choice import ModelChoice
 from babelens.indexing.embedding import fill
 from babelens.indexing.intake import Intake
 from babelens.indexing.refresh import IndexReport, refresh
+from babelens.indexing.turns import turn
 from babelens.models.model import Model
 from babelens.store import spaces, transfer
 from babelens.store.database import Database, counter, set_counter
@@ -64,7 +65,7 @@ class Indexer:
         if exclude is not None and not named:
             raise BadInput("Patterns are remembered per folder. Name the folder that they are for.")
         report = IndexReport()
-        with self.database.exclusive(progress=self.progress):
+        with turn(self.database, self.models, named, self.progress):
             with self.database.writing() as db:
                 for folder in named:  # A mistyped name fails here, before any download.
                     roots.claim(db, folder, exclude)

@@ -56,8 +56,9 @@ class Model:
         *,
         plain: bool = False,
         remember: bool = False,
+        shelf: packs.Shelf = packs.HOME,
     ) -> None:
-        self.plain, self._remember = plain, remember
+        self.plain, self._remember, self.shelf = plain, remember, shelf
         self.checkpoint = Checkpoint(name)
         self.name = self.checkpoint.name
         self._progress = progress
@@ -150,7 +151,7 @@ class Model:
         return self._once("text", lambda: SiglipTexts(self.checkpoint, min(cores(), 4), self._progress))
 
     def _packs(self) -> list[Pack]:
-        return [] if self.plain else packs.installed(self.identity)
+        return [] if self.plain else packs.installed(self.identity, self.shelf)
 
     def _reader(self) -> Reader:
         return self._once(

@@ -20,13 +20,13 @@ from babelens.tagging.tags import Tag
 from babelens.text.languages import closest
 
 
-def named(lang: str | None) -> dict[str, Tag]:
+def named(lang: str | None, shelf: packs.Shelf = packs.HOME) -> dict[str, Tag]:
     """Every concept as a tag in a language such as `pt-BR`, but for its confidence.
 
     Where the vocabulary lacks a name, an installed word list may have one.
     """
     language = vocabulary_language("en" if lang is None else lang)
-    taught = _taught(lang) if lang and language not in written_languages() else {}
+    taught = _taught(lang, shelf) if lang and language not in written_languages() else {}
     if not (language or taught):
         raise BadInput(
             f"The built-in vocabulary has no names in {lang!r}. Give your own labels in that language, "
@@ -35,17 +35,17 @@ def named(lang: str | None) -> dict[str, Tag]:
     return _tags(language, frozenset((english, term) for english, (*_, term) in taught.items()))
 
 
-def taught_senses(label: str, lang: str | None) -> list[str]:
+def taught_senses(label: str, lang: str | None, shelf: packs.Shelf = packs.HOME) -> list[str]:
     """The concepts that an installed word list calls by this name."""
     text = clean(label, lang)
-    meanings = {english for english, terms in _taught(lang).items() if text in terms}
+    meanings = {english for english, terms in _taught(lang, shelf).items() if text in terms}
     return [id for id in concepts() if id.lower() in meanings]
 
 
-def _taught(lang: str | None) -> dict[str, list[str]]:
+def _taught(lang: str | None, shelf: packs.Shelf) -> dict[str, list[str]]:
     """The terms for each English word, the preferred one last. Names do not depend on the model."""
     terms = defaultdict(list)
-    for pack in (entry.pack for entry in packs.listed() if entry.pack):
+    for pack in (entry.pack for entry in packs.listed(shelf=shelf) if entry.pack):
         if pack.dictionary and not pack.about.jargon and (not lang or closest(lang, [pack.about.lang])):
             for term, english in pack.dictionary.entries.items():
                 terms[english].append(term)

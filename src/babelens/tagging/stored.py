@@ -70,7 +70,7 @@ class StoredTags:
 
     def count(self, lang: str | None, chosen: Filter, ids: Sequence[str] | None) -> list[TagCount]:
         """Each tag that some item shows, with the items that a filter on it would keep."""
-        tags, vocabulary = named(lang), self.tagger.concepts
+        tags, vocabulary = named(lang, self.tagger.model.shelf), self.tagger.concepts
         with self.searcher.ranking(Filter()) as ranking:
             view, contents = ranking.view, item_contents(ranking.db, chosen, ids)
         positions = view.positions(np.fromiter(chain.from_iterable(contents.values()), np.int64))
@@ -128,7 +128,8 @@ class StoredTags:
 
     def _rows_meant(self, tag: str, lang: str | None) -> list[int]:
         rows = self.tagger.concepts.rows
-        known, taught = [tag] if tag in rows else senses_of([tag], lang)[0], taught_senses(tag, lang)
+        known = [tag] if tag in rows else senses_of([tag], lang)[0]
+        taught = taught_senses(tag, lang, self.tagger.model.shelf)
         senses = (taught or known) if lang else (known or taught)
         if not (found := [rows[sense] for sense in senses if sense in rows]):
             raise BadInput(

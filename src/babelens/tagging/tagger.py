@@ -49,7 +49,7 @@ class Tagger:
                 top,
                 threshold,
             )
-        tags = named(lang)
+        tags = named(lang, self.model.shelf)
         return partial(self._built_in, [tags[id] for id in self.concepts.ids], top, threshold)
 
     def select(

@@ -31,7 +31,7 @@ class Translation(Tag):
 
 class Translator:
     def __init__(self, tagger: Tagger, lang: str, source: str | None) -> None:
-        self._tagger, self._tags = tagger, named(lang)
+        self._tagger, self._tags = tagger, named(lang, tagger.model.shelf)
         self._source = None if source is None else language_tag(source)
         self._candidates = lru_cache(50_000)(self._find)
 

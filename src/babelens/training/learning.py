@@ -90,7 +90,8 @@ def learn(
     if not (force or found.jargon):
         check_pairs(found.pairs, lang, sentences)
 
-    student = _Student(model or Model(progress=progress), lang, found.jargon, progress)
+    model = model or Model(progress=progress)
+    student = _Student(model, lang, found.jargon, progress)
     pack, checked, held_out, before, after = (student.from_sentences if sentences else student.from_entries)(
         found.pairs
     )
@@ -100,7 +101,7 @@ def learn(
     helps &= not sentences or after.reciprocal_rank > after.luck
     if helps and out:
         pack.save(out)
-    file = (out or packs.install(pack)) if helps else None
+    file = (out or packs.install(pack, model.shelf)) if helps else None
     return Lesson(pack.about.name, len(found.pairs), found.skipped, checked, held_out, before, after, file)
 
 
