@@ -21,13 +21,14 @@ def until(check):
 
 
 @contextmanager
-def serving(library, model, *args, prelude="", **env):
+def serving(library, model, *args, prelude="", address=None, **env):
     """A client of a real `babelens serve`, with its `process` and what it `announced`.
 
-    `prelude` is code that the process runs first, to shorten a limit or hold some work up.
+    `prelude` is code that the process runs first, to shorten a limit or hold some work up. With an
+    `address`, the library is in that database.
     """
     program = f"{prelude}\nimport runpy\nrunpy.run_module('babelens', run_name='__main__')"
-    command = ["serve", *args, "--port", 0, "--library", library, "--model", model, "--json"]
+    command = ["serve", *args, "--port", 0, "--library", address or library, "--model", model, "--json"]
     log = library.with_suffix(".log")
     with (
         log.open("wb") as errors,

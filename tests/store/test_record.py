@@ -138,6 +138,20 @@ def test_a_list_of_pictures_filters_as_tags_need(library, photos):
             assert sorted(contents_passing(db, Filter(contents=str(listed)))) == listed
 
 
+def test_an_export_moves_photos_that_can_then_be_deleted(library, tiny_model, photos, tmp_path):
+    with Library(tmp_path / "source", tiny_model) as source:
+        source.index(photos)
+        source.catalogue.put("A", photos / "a.jpg", {"price": 5})
+        source.export(tmp_path / "there.parquet")
+        assert library.import_(tmp_path / "there.parquet").added == 6
+        assert library.search("dog") == source.search("dog")
+        library.export(tmp_path / "back.parquet")
+        assert source.import_(tmp_path / "back.parquet").unchanged == 6
+        photo = source.browse(1)[0].id
+        assert (source.catalogue.delete(photo).removed, len(source)) == (0, 6)
+    assert (library.catalogue.delete(photo).removed, len(library)) == (1, 5)
+
+
 def test_a_backup_holds_everything(library, photos, tmp_path):
     (photos / "broken.jpg").touch()
     library.index(photos, exclude="*.gif")

@@ -91,9 +91,12 @@ def source_of(db: Connection, path: Path) -> Path | bytes:
 
 
 def delete(db: Connection, items: Sequence[str]) -> list[str]:
-    """Returns the ones that were there. A photo's id names none."""
-    found = rows_for(db, "SELECT id FROM items WHERE id IN ({keys})", items)
-    db.executemany("DELETE FROM images WHERE item = ?", found)
+    """Returns the ones that were there. A photo's id names only its imported images, not a folder's files."""
+    query = "SELECT id, item FROM images INDEXED BY images_by_item WHERE item IN ({keys}) AND root IS NULL"
+    images = rows_for(db, query, items)
+    named = rows_for(db, "SELECT id FROM items WHERE id IN ({keys})", items)
+    found = list(dict.fromkeys([*named, *(image[1:] for image in images)]))
+    db.executemany("DELETE FROM images WHERE id = ?", [image[:1] for image in images])
     db.executemany("DELETE FROM attribute_values WHERE item = ?", found)
     db.executemany("DELETE FROM items WHERE id = ?", found)
     return [item for (item,) in found]

@@ -125,7 +125,8 @@ def item_contents(db: Connection, chosen: Filter, ids: Sequence[str] | None) -> 
         query = f"SELECT item, content FROM images WHERE {condition} ORDER BY root NULLS FIRST, path, id"
         rows = db.execute(query, parameters).fetchall()
     else:
-        query = f"SELECT item, content FROM images WHERE item IN ({{keys}}) AND {condition} ORDER BY item, id"
+        query = f"""SELECT item, content FROM images INDEXED BY images_by_item
+                    WHERE item IN ({{keys}}) AND {condition} ORDER BY item, id"""
         rows = rows_for(db, query, [id for id in ids if id.isprintable()], parameters)
     # Tuples of numbers, unlike lists, cost the garbage collector nothing while a large library is tagged.
     found: dict[str, tuple[int, ...]] = dict.fromkeys(ids or (), ())

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from babelens.errors import LibraryError
@@ -19,6 +19,16 @@ class _Connection(sqlite3.Connection):
 
     def vector_values(self, rows: Array) -> list[bytes]:
         return [row.tobytes() for row in rows]
+
+
+@contextmanager
+def _large_cache(db: _Connection) -> Iterator[None]:
+    """Bulk writes of hashed keys thrash the usual 2 MB. It fills only as far as a transaction needs."""
+    db.execute("PRAGMA cache_size = -262144")
+    try:
+        yield
+    finally:
+        db.execute("PRAGMA cache_size = -2000")
 
 
 class Sqlite:
@@ -40,7 +50,7 @@ class Sqlite:
 
     @contextmanager
     def transaction(self, write: bool) -> Iterator[Connection]:
-        with self._connection() as db, db:
+        with self._connection() as db, _large_cache(db) if write else nullcontext(), db:
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db
 
@@ -114,6 +124,7 @@ class Sqlite:
                     uri=True,
                 )
                 db.execute("PRAGMA foreign_keys = ON")
+                db.execute(f"PRAGMA journal_size_limit = {16 << 20}")  # Or the log keeps its largest size.
             try:
                 yield db
             finally:
