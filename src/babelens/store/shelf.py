@@ -14,6 +14,7 @@ class SharedShelf:
         self._checked: list[Path] = []
 
     def files(self) -> list[Path]:
+        earlier = set(self._folder.glob("*"))  # Listed first, so that none is newer than the rows below.
         with self._database.reading() as db:
             rows = db.execute("SELECT name, digest FROM packs ORDER BY name").fetchall()
             # Whoever can write to the database must not get to choose a path on this machine.
@@ -22,8 +23,8 @@ class SharedShelf:
                 if not (file.exists() and (file in self._checked or _is_whole(file))):
                     with replacing(file) as draft:
                         draft.write_bytes(first(db, "SELECT data FROM packs WHERE name = ?", [name]))
-        for stale in set(self._checked) - files.keys():
-            shutil.rmtree(stale.parent, ignore_errors=True)
+        for stale in earlier - {file.parent for file in files}:
+            shutil.rmtree(stale, ignore_errors=True)
         self._checked = list(files)
         return list(files)
 

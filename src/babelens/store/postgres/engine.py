@@ -1,4 +1,4 @@
-"""Transactions and locks on a PostgreSQL server, through sessions that outlast neither it nor a fault."""
+"""Transactions and locks on a PostgreSQL server, through sessions that are reused while they work."""
 
 import hashlib
 import random
@@ -18,7 +18,7 @@ from babelens.store.connection import Connection
 from babelens.store.postgres.address import Address, Session, reason_for
 from babelens.store.postgres.dialect import Transaction
 from babelens.store.postgres.locks import try_lock
-from babelens.store.postgres.tables import NAMESPACE, prepare
+from babelens.store.postgres.tables import NAMESPACE, SETTINGS, prepare
 from babelens.store.sqlite import Sqlite
 
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
@@ -61,7 +61,7 @@ class Postgres:
     @contextmanager
     def lock(self, job: str, folders: Sequence[Path], waiting: Callable[[], None]) -> Iterator[None]:
         with self._explained(), closing(self._address.connect()) as session:
-            session.execute("SET idle_session_timeout = 0; SET tcp_keepalives_idle = 30")
+            session.execute(f"{SETTINGS}; SET idle_session_timeout = 0")
             while not try_lock(session, job, folders):
                 waiting()
                 time.sleep(random.uniform(0.1, 0.4))  # Two that keep in step would keep failing each other.

@@ -15,7 +15,7 @@ from babelens.store.sqlite import SCHEMA
 NAMESPACE = "babelens_library"
 """Not "babelens": a role of that name would find these tables in place of its own."""
 
-_SETTINGS = f"""
+SETTINGS = f"""
     SET lock_timeout = '{WAIT_SECONDS}s';
     -- The locks of a machine that vanishes are freed within a minute.
     SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
@@ -26,7 +26,7 @@ _SETTINGS = f"""
 
 def prepare(session: Session, address: Address, create: bool) -> None:
     db = Transaction(session)
-    session.execute(_SETTINGS)
+    session.execute(SETTINGS)
     if not _has_library(db):
         if not create:
             raise LibraryError(f"{address} holds no library. Check the address, or index a folder into it.")
