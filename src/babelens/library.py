@@ -227,6 +227,12 @@ class Library:
         """The candidate captions, best first. Without any, one that a vision-language model writes."""
         return self._tags().describe(image_source(image), captions, lang)
 
+    def duplicates(self, **filters: Unpack[Filters]) -> list[list[Item]]:
+        """Groups of items that show one picture, resized, recompressed or lightly cropped."""
+        from babelens.search.duplicates import library_duplicates
+
+        return library_duplicates(self._searcher(), self._filter(filters), self._progress)
+
     def item(self, id: str, **filters: Unpack[Filters]) -> Item:
         with self._database.reading() as db:
             return read_item(db, id, self._filter(filters))

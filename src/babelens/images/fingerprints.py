@@ -15,16 +15,20 @@ def fingerprint(pixels: Image) -> int:
     grey, blue, red = np.asarray(small, np.float64).transpose(2, 0, 1)
     # Rounded, so that a flat picture's bits do not depend on floating-point noise.
     strengths = (_WAVES @ grey @ _WAVES.T).ravel()[1:].round(3)
-    shape = int.from_bytes(np.packbits(strengths > np.median(strengths)).tobytes())
+    bits = int.from_bytes(np.packbits(strengths > np.median(strengths)).tobytes())
     plain = grey.std() < (36 if abs(grey.mean() - 128) > 70 else 8)
-    return shape | int(blue.mean() / 2) << _BLUE | int(red.mean() / 2) << _RED | int(plain) << _PLAIN
+    return bits | int(blue.mean() / 2) << _BLUE | int(red.mean() / 2) << _RED | int(plain) << _PLAIN
+
+
+def shape(mark: int) -> int:
+    """The bits that are compared by how many of them differ."""
+    return mark % (1 << _SHAPE_BITS)
 
 
 def agree(first: int, second: int) -> bool:
     """Whether the pictures have one shape and one tint. A product's other colours have only the shape."""
-    flips = ((first ^ second) % (1 << _SHAPE_BITS)).bit_count()
     tints = (abs((first >> at) % 128 - (second >> at) % 128) for at in (_BLUE, _RED))
-    return flips <= _MOST_FLIPS and max(tints) <= 1
+    return (shape(first) ^ shape(second)).bit_count() <= _MOST_FLIPS and max(tints) <= 1
 
 
 def is_plain(mark: int) -> bool:

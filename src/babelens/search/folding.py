@@ -14,6 +14,13 @@ _ALIKE = 0.7
 """Resizing can move a vector as far as a second shot does, so the fingerprints must agree too."""
 
 
+def seem_same(cosine: float, first: int | None, second: int | None) -> bool:
+    """As far as two pictures' vectors and fingerprints tell. That misses crops."""
+    if first is None or second is None:
+        return cosine >= _SAME
+    return agree(first, second) and cosine >= (_SAME if is_plain(first | second) else _ALIKE)
+
+
 def fold(items: Sequence[str], vectors: Vectors, prints: Sequence[int | None], most: int) -> list[list[str]]:
     """The first `most` groups of ranked items, each led by its best. None holds two catalogue items.
 
@@ -25,11 +32,7 @@ def fold(items: Sequence[str], vectors: Vectors, prints: Sequence[int | None], m
     for row, item in enumerate(items):
         likeness = leading[: len(leaders)] @ vectors[row]
         for near in np.flatnonzero(likeness >= _ALIKE):
-            own, other = prints[row], prints[leaders[near]]
-            if own is None or other is None:
-                same = likeness[near] >= _SAME
-            else:
-                same = agree(own, other) and (likeness[near] >= _SAME or not is_plain(own | other))
+            same = seem_same(likeness[near], prints[row], prints[leaders[near]])
             if same and (item.startswith(PHOTO) or all(member.startswith(PHOTO) for member in groups[near])):
                 groups[near].append(item)
                 break

@@ -1,0 +1,174 @@
+"""Finding resized, recompressed and lightly cropped copies among many pictures.
+
+Graph indexes over the vectors and the fingerprints propose a few partners for each picture, so the work grows
+about as the collection does. A model takes a second shot for the same picture, so the pixels decide.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+from babelens.errors import BadImage
+from babelens.images.fingerprints import shape
+from babelens.images.likeness import Sketch, same_picture
+from babelens.search.folding import seem_same
+from babelens.search.searcher import Searcher
+from babelens.store import codec, copies
+from babelens.store.catalogue import source_of
+from babelens.store.filters import Filter
+from babelens.store.items import Item, contents_passing, read_items
+from babelens.store.spaces import fingerprints
+from babelens.vectors import Array, Vectors
+from babelens.work import Progress, in_parallel, one_blas_thread, quiet, tracked
+
+Sources = Callable[[int], Sequence[Path | bytes]]
+"""The files that hold the picture at a position. Only the caller's own thread asks."""
+
+_DIMENSIONS = 256
+_PARTNERS = 6
+_CLOSE = 0.88
+"""The cosine from which a partner is worth decoding. A crop stays above it, and changes the fingerprint."""
+_RELATED, _RELATED_FLIPS = 0.65, 14
+"""Heavy compression moves the vector much further, but hardly the fingerprint."""
+_BLOCK = 8192
+_SKETCHES_KEPT = 256
+
+
+def find_copies(
+    blocks: Iterable[Vectors], prints: Sequence[int | None], sources: Sources, progress: Progress = quiet
+) -> Array:
+    """A number for each picture, which it shares with its copies. `blocks` has the vectors, in order."""
+    count = len(prints)
+    if count < 2:
+        return np.arange(count)
+    points = np.concatenate([(block @ _projection(block.shape[1])).astype(np.float16) for block in blocks])
+    groups = leaders = np.arange(count)
+    tried, links = np.empty(0, np.int64), np.empty((0, 2), np.int64)
+    while True:
+        pairs = leaders[_candidates(points[leaders], [prints[row] for row in leaders.tolist()], progress)]
+        pairs = _neighbours_together(pairs[~np.isin(pairs @ [count, 1], tried)], count)
+        verdicts = _verify(pairs, points, prints, sources)
+        same = np.fromiter(tracked(verdicts, "Comparing pictures", len(pairs), progress), bool)
+        tried, links = np.append(tried, pairs @ [count, 1]), np.concatenate([links, pairs[same]])
+        groups = connected_components(_graph(links, count), directed=False)[1]
+        # A picture with very many copies has only those for partners, and may have missed further ones.
+        if not same.any() or np.bincount(groups).max() <= _PARTNERS:
+            return np.asarray(groups)
+        leaders = np.unique(groups, return_index=True)[1]
+
+
+def library_duplicates(searcher: Searcher, chosen: Filter, progress: Progress) -> list[list[Item]]:
+    """Groups of items, the largest picture first. Each item has only those paths that show the picture."""
+    with searcher.ranking(chosen) as ranking:
+        db, view = ranking.db, ranking.view
+        passing = np.isin(view.contents, contents_passing(db, chosen))
+        contents = view.contents[passing]
+        wanted = np.zeros(view.contents.max(initial=0) + 1, bool)
+        wanted[contents] = True
+        prints = fingerprints(db, contents.tolist())
+        numbers = find_copies(
+            (codec.rotated(rows[wanted[rows["content"]]]) for rows in view.blocks()),
+            [*map(prints.get, contents.tolist())],
+            lambda row: [
+                source_of(db, file.path) for file in copies.files_of(db, [int(contents[row])], chosen)
+            ],
+            progress,
+        )
+        several = (np.bincount(numbers)[numbers] > 1) | np.isin(contents, copies.held_twice(db, chosen))
+        number_of = dict(zip(contents[several].tolist(), numbers[several].tolist(), strict=True))
+        files = defaultdict(list)
+        for file in copies.files_of(db, list(number_of), chosen):
+            files[number_of[file.content]].append(file)
+        groups = [paths for group in files.values() if (paths := copies.paths_by_item(group))]
+        items = read_items(db, [item for group in groups for item in group], chosen)
+    found = [[replace(items[item], paths=paths) for item, paths in group.items()] for group in groups]
+    return sorted(found, key=lambda group: group[0].path)
+
+
+@cache
+def _projection(dimensions: int) -> Array:
+    """To fewer dimensions. It keeps each distance to within a few percent."""
+    width = min(dimensions, _DIMENSIONS)
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(dimensions, width)))[0]
+    return np.asarray(basis * np.sqrt(dimensions / width), np.float32)
+
+
+def _cosines(points: Array, pairs: Array) -> Array:
+    return np.asarray(
+        1 - ((points[pairs[..., 0]].astype(np.float32) - points[pairs[..., 1]]) ** 2).sum(-1) / 2
+    )
+
+
+def _candidates(points: Array, prints: Sequence[int | None], progress: Progress) -> Array:
+    """The pairs worth a look, each once."""
+    marked = np.array([mark is not None for mark in prints])
+    shapes = np.array([shape(mark or 0) for mark in prints], np.uint64)
+    by_vector = faiss.index_factory(points.shape[1], "HNSW16,SQfp16")
+    by_shape = faiss.IndexBinaryHNSW(64, 16)
+    faiss.ParameterSpace().set_index_parameter(by_vector, "efSearch", 32)
+    searches = [
+        (by_vector, np.arange(len(points)), points),
+        (by_shape, np.flatnonzero(marked), shapes[marked].view(np.uint8).reshape(-1, 8)),
+    ]
+    found = [np.empty((0, 2), np.int64)]
+    for index, rows, keys in searches:
+        for near in _nearest(index, keys, progress):
+            pairs = rows[near]
+            cosines, flips = _cosines(points, pairs), np.bitwise_count(np.bitwise_xor(*shapes[pairs.T]))
+            related = (cosines >= _RELATED) & (flips <= _RELATED_FLIPS) & marked[pairs].all(1)
+            found.append(np.sort(pairs[(cosines >= _CLOSE) | related]))
+    return np.unique(np.concatenate(found), axis=0)
+
+
+def _nearest(index: Any, keys: Array, progress: Progress) -> Iterator[Array]:
+    """Blocks of pairs of positions: each key with its nearest others."""
+    starts = range(0, len(keys), _BLOCK)
+    for start in starts:
+        index.add(keys[start : start + _BLOCK])
+        progress("Looking for partners", index.ntotal, 2 * len(keys))
+    for start in starts:
+        partners = index.search(keys[start : start + _BLOCK], _PARTNERS + 1)[1]
+        own = np.indices(partners.shape)[0] + start
+        yield np.stack([own, partners], -1)[(partners >= 0) & (partners != own)]
+        progress("Looking for partners", len(keys) + start + len(partners), 2 * len(keys))
+
+
+def _graph(pairs: Array, count: int) -> csr_array:
+    return csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
+
+
+def _neighbours_together(pairs: Array, count: int) -> Array:
+    """In an order that needs a picture again soon if at all, so that few are decoded twice."""
+    places = np.argsort(reverse_cuthill_mckee(_graph(pairs, count)))
+    return pairs[np.argsort(places[pairs].max(1), kind="stable")]
+
+
+def _verify(pairs: Array, points: Array, prints: Sequence[int | None], sources: Sources) -> Iterator[bool]:
+    @lru_cache(_SKETCHES_KEPT)
+    def sketcher(row: int) -> Callable[[], Sketch | None]:
+        return cache(partial(_sketch, sources(row)))
+
+    def judge(job: tuple[Array, list[Callable[[], Sketch | None]]]) -> bool:
+        pair, (first, second) = job
+        if (one := first()) and (other := second()):
+            return same_picture(one, other)
+        return seem_same(float(_cosines(points, pair)), prints[pair[0]], prints[pair[1]])
+
+    with one_blas_thread:
+        yield from in_parallel(judge, ((pair, [*map(sketcher, pair.tolist())]) for pair in pairs))
+
+
+def _sketch(sources: Sequence[Path | bytes]) -> Sketch | None:
+    for source in sources:
+        with suppress(BadImage):
+            return Sketch(source)
+    return None
