@@ -9,6 +9,7 @@ import typer
 
 from babelens.cli import (
     catalogue,
+    curating,
     evaluating,
     fitting,
     indexing,
@@ -33,6 +34,9 @@ for command in (
     serving.prepare,
     tagging.tag,
     tagging.describe,
+    curating.duplicates,
+    curating.curate,
+    curating.augment,
     searching.demo,
     evaluating.eval,
     languages.learn,

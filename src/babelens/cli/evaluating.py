@@ -59,8 +59,9 @@ def eval(
     # The run may take long, so a mistake in this is reported before it.
     if html and (html.is_dir() or not html.parent.is_dir()):
         raise BadInput(f"Cannot write {html}. Name a file in a folder that exists.")
-    langs = tuple(tag for entry in lang or () for tag in entry.replace(",", " ").split())
-    settings = Settings(split, langs, "first" if captions is Captions.FIRST else "all", by, synonyms, hint)
+    settings = Settings(
+        split, tags_in(lang), "first" if captions is Captions.FIRST else "all", by, synonyms, hint
+    )
     sides = [(model or DEFAULT_MODEL, plain)]
     if against:
         sides.append((sides[0][0], True) if against == "plain" else (against, plain))
@@ -80,6 +81,11 @@ def eval(
         tell(f"Wrote {html}.")
 
 
+def tags_in(entries: list[str] | None) -> tuple[str, ...]:
+    """The languages of an option that may be repeated, or list several."""
+    return tuple(tag for entry in entries or () for tag in entry.replace(",", " ").split())
+
+
 def _show_records(reports: list["Report"]) -> None:
     for report in reports:
         for language in report.languages:
@@ -96,10 +102,10 @@ def _show_tables(reports: list["Report"]) -> None:
         show(f"{letter or 'Model'}: {model_name(report.run)}")
     for table in tables(reports):
         show()
-        _show_table(table)
+        show_table(table)
 
 
-def _show_table(table: "Table") -> None:
+def show_table(table: "Table") -> None:
     from rich.cells import cell_len, set_cell_size
 
     def short(text: str) -> str:

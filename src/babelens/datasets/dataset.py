@@ -45,13 +45,17 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Sample]:
         self.found, self.skipped = 0, []
+        for outcome in self.outcomes():
+            self.found += 1
+            if isinstance(outcome, Skipped):
+                self.skipped.append(outcome)
+            else:
+                yield outcome
+
+    def outcomes(self) -> Iterator[Sample | Skipped]:
+        """Every row in its place, with nothing held back in memory."""
         for record in self._records():
-            for outcome in [record] if isinstance(record, Skipped) else self._samples(record):
-                self.found += 1
-                if isinstance(outcome, Skipped):
-                    self.skipped.append(outcome)
-                else:
-                    yield outcome
+            yield from [record] if isinstance(record, Skipped) else self._samples(record)
 
     @cached_property
     def _images(self) -> ImageNames:

@@ -22,6 +22,9 @@ class ImageNames:
         for name in self._names:
             self._by_stem[_parts(name, extension=False)[-1]].append(name)
 
+    def __iter__(self) -> Iterator[ImageRef]:
+        return map(self.find, sorted(self._names))
+
     def find(self, written: str) -> ImageRef:
         """The one image that `written` can mean, or `BadInput` with the reason that there is none."""
         name = written if written in self._names else written.replace("\\", "/")

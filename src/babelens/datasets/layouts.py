@@ -15,6 +15,10 @@ _TABLE = r"\.(tsv|csv|jsonl|ndjson|parquet|json|txt)"
 _SHARD = r".*\.(tar|tar\.gz|tgz)"
 
 
+class NoDataset(BadInput):
+    """A folder in none of the layouts."""
+
+
 @dataclass(frozen=True)
 class Layout:
     root: Path
@@ -59,7 +63,7 @@ def _of_folder(root: Path) -> Layout:
         or _files(root, r".*\.parquet")
     )
     if not files:
-        raise BadInput(
+        raise NoDataset(
             f"{root} holds no data set. Add images/ and a captions.tsv with the columns image and caption, "
             "or give the path of your table."
         )

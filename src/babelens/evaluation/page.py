@@ -1,21 +1,16 @@
-"""Reports as one HTML file, with no scripts and nothing to fetch."""
+"""Evaluation reports as one HTML file."""
 
-from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
-from io import BytesIO
 
 import numpy as np
-from PIL import ImageOps
 
 from babelens.datasets import ImageRef
 from babelens.evaluation.atlas import layout
 from babelens.evaluation.markup import Markup, tag
+from babelens.evaluation.parts import document, grid, section, thumbnail
 from babelens.evaluation.report import Failure, Report
 from babelens.evaluation.tables import Table, headline, headline_name, lettered, model_name, protocol, tables
-from babelens.images.decoding import decode
 
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _WIDTH, _HEIGHT, _MARGIN, _TILE = 1040, 680, 28, 34
 _FAILURES = 12
 _SKIPS = 200
@@ -23,14 +18,6 @@ _SKIPS = 200
 
 def page(reports: Sequence[Report]) -> str:
     run = reports[0].run
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("title", f"Babelens evaluation: {run.dataset.name}"),
-        tag("style", Markup(files(__package__).joinpath("page.css").read_text("utf-8"))),
-    )
     models = (
         tag("li", f"{letter or 'Model'}: {model_name(report.run)}", class_=f"c{place}")
         for place, (letter, report) in enumerate(lettered(reports))
@@ -42,14 +29,13 @@ def page(reports: Sequence[Report]) -> str:
         tag("p", protocol(run)),
         tag("ul", *models, class_="legend"),
     )
-    body = tag("body", header, *_sections(reports))
-    return "<!doctype html>" + tag("html", head, body, lang="en")
+    return document(f"Babelens evaluation: {run.dataset.name}", header, *_sections(reports))
 
 
 def _sections(reports: Sequence[Report]) -> Iterator[Markup]:
-    yield _section(headline_name(reports[0].run), "Percent, with the 95% interval.", _bars(reports))
+    yield section(headline_name(reports[0].run), "Percent, with the 95% interval.", _bars(reports))
     for table in tables(reports):
-        yield _section(table.title, table.note, _table(table))
+        yield section(table.title, table.note, grid(table))
     for letter, report in lettered(reports):
         suffix = f" of {letter}" if letter else ""
         note = (
@@ -57,38 +43,16 @@ def _sections(reports: Sequence[Report]) -> Iterator[Markup]:
             "model reads gathers round the images, and one that it cannot forms an island. "
             "Point at a dot for its text, or tick languages to pick them out."
         )
-        yield _section(f"Map{suffix}", note, _map(report))
+        yield section(f"Map{suffix}", note, _map(report))
         if report.failures:
             cards = (_failure(failure, report.run.calibrated) for failure in report.failures[:_FAILURES])
             note = "The most confident wrong first hits, taking the languages in turn."
-            yield _section(f"Worst failures{suffix}", note, tag("div", *cards, class_="cards"))
+            yield section(f"Worst failures{suffix}", note, tag("div", *cards, class_="cards"))
     if skipped := reports[0].skipped:
         items = (tag("li", str(skip), dir="auto") for skip in skipped[:_SKIPS])
         note = f"{min(_SKIPS, len(skipped)):,} of {len(skipped):,}."
-        yield _section("Skipped rows", note, tag("ul", *items))
-    yield _section("Record", "What it takes to repeat this.", _table(_record(reports)))
-
-
-def _section(title: str, note: str, content: Markup) -> Markup:
-    return tag("section", tag("h2", title), tag("p", note), content)
-
-
-def _table(table: Table) -> Markup:
-    def cell(place: int, text: str) -> Markup:
-        if place < table.keys:
-            return tag("th", tag("bdi", text), scope="row")
-        value, sign, reach = text.partition(" ±")
-        return tag("td", value, tag("small", sign + reach))
-
-    headings = (
-        tag("th", text, class_="name" if place < table.keys else "figure")
-        for place, text in enumerate(table.header)
-    )
-    rows = (
-        tag("tr", *(cell(*entry) for entry in enumerate(row)), class_="total" * (row[0] in ("mean", "all")))
-        for row in table.rows
-    )
-    return tag("div", tag("table", tag("thead", tag("tr", *headings)), tag("tbody", *rows)), class_="scroll")
+        yield section("Skipped rows", note, tag("ul", *items))
+    yield section("Record", "What it takes to repeat this.", grid(_record(reports)))
 
 
 def _record(reports: Sequence[Report]) -> Table:
@@ -135,7 +99,7 @@ def _map(report: Report) -> Markup:
             dots.append(tag("circle", title, cx=x, cy=y, r=3.5, class_=f"c{langs.index(point.lang)}"))
         else:
             box = {"x": x - _TILE // 2, "y": y - _TILE // 2, "width": _TILE, "height": _TILE}
-            picture = _thumbnail(point.image, 2 * _TILE, crop=True)
+            picture = thumbnail(point.image, 2 * _TILE, crop=True)
             tiles.append(tag("image", tag("title", point.image.name), href=picture, **box))
     legend = (
         tag("li", tag("label", tag("input", type="checkbox"), lang), class_=f"c{place}")
@@ -147,7 +111,7 @@ def _map(report: Report) -> Markup:
 
 def _failure(failure: Failure, calibrated: bool) -> Markup:
     def figure(image: ImageRef, caption: str, kind: str) -> Markup:
-        picture = tag("img", src=_thumbnail(image, 200), alt=image.name, title=image.name)
+        picture = tag("img", src=thumbnail(image, 200), alt=image.name, title=image.name)
         return tag("figure", picture, tag("figcaption", caption), class_=kind)
 
     return tag(
@@ -157,13 +121,3 @@ def _failure(failure: Failure, calibrated: bool) -> Markup:
         tag("b", failure.lang),
         tag("p", failure.text, dir="auto", lang=failure.lang),
     )
-
-
-def _thumbnail(image: ImageRef, side: int, crop: bool = False) -> str:
-    file, pixels = BytesIO(), decode(image.source(), side).pixels
-    small = (
-        ImageOps.fit(pixels, (side, side)) if crop else ImageOps.pad(pixels, (side, side), color="#e3e6ec")
-    )
-    small.info.clear()  # A report is made to be passed on, and a comment or a location is not.
-    small.save(file, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}"

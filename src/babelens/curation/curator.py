@@ -1,0 +1,217 @@
+"""From a noisy pool of pairs to a clean data set."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from babelens.curation import fairness, output, selection
+from babelens.curation.languages import UNKNOWN, is_english
+from babelens.curation.leaks import TEST_SPLITS, images_to_avoid
+from babelens.curation.measuring import Measurements
+from babelens.curation.page import page
+from babelens.curation.pool import UNREADABLE, Pool
+from babelens.curation.scoring import Yardstick
+from babelens.curation.selection import Decisions, Fate, Scored, Select
+from babelens.curation.summary import Summary, summarise
+from babelens.curation.translators import Caption, Column, Glossary, Translating, Translator
+from babelens.curation.workspace import Workspace, claimed
+from babelens.datasets import ImageRef, read_dataset
+from babelens.errors import BadImage, BadInput
+from babelens.models.model import Model
+from babelens.search.duplicates import find_copies
+from babelens.vectors import Array
+from babelens.work import Progress, batched, quiet, tracked
+
+_YARDSTICK = 2048
+_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Curation:
+    keep: float = 0.3
+    """The share of the pairs to keep, of those that are left without unusable rows, duplicates and leaks."""
+    against: Sequence[Path] = ()
+    """Test sets or folders of images, of which no copy may be kept."""
+    translator: Translator | None = None
+    glossary: Glossary = field(default_factory=Glossary)
+    select: Select = Select.BOTH
+    shards: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.keep <= 1:
+            raise BadInput(f"The share to keep is {self.keep}. Give one above 0 and up to 1, such as 0.3.")
+        if not self.translator and self.select in (Select.TRANSLATED, Select.UNION):
+            raise BadInput(f"Selecting {self.select} needs translations. Add --translate or --translations.")
+
+
+def curate(
+    pool: Path,
+    out: Path,
+    settings: Curation | None = None,
+    model: Model | None = None,
+    progress: Progress = quiet,
+) -> Summary:
+    """Write a data set, `decisions.parquet` and `report.html` to `out`. A later run reuses its work."""
+    dataset, settings = read_dataset(pool), settings or Curation()
+    tests = [images_to_avoid(path) for path in settings.against]
+    with claimed(out, "curate", dataset) as workspace:
+        rows = Pool(workspace.scratch, dataset, progress)
+        return _Run(rows, workspace, settings, model or Model(progress=progress), progress).finish(
+            pool, tests
+        )
+
+
+class _Run:
+    def __init__(
+        self, pool: Pool, workspace: Workspace, settings: Curation, model: Model, progress: Progress
+    ) -> None:
+        self.pool, self.workspace, self.settings, self.progress = pool, workspace, settings, progress
+        self.measurements = Measurements(pool, workspace.memo, model)
+        self.warnings: list[str] = []
+
+    def finish(self, source: Path, test_sets: Sequence[Iterator[ImageRef]]) -> Summary:
+        pool, settings = self.pool, self.settings
+        tests = self._add_tests(test_sets)
+        if settings.translator:
+            self._translate(Translating(settings.translator, self.workspace.memo, settings.glossary))
+        self.measurements.take(self.pool.usable(), tests, sum(1 for _ in self.pool.usable()), self.progress)
+        readable = self._mark_unreadable(tests)
+        pool.require_usable()
+        groups, pixels = self._group_copies(readable)
+        decisions = self._decide(groups, pixels, np.array(tests, np.int64))
+        summary = summarise(pool, decisions, self.measurements, groups, self.warnings)
+        self.workspace.clear(first=[output.DECISIONS])
+        output.write(pool, decisions, self.workspace, settings.shards, self.progress)
+        report = page(source.name, summary, pool, decisions)
+        self.workspace.place(output.REPORT).write_text(report, "utf-8", "backslashreplace")
+        return summary
+
+    def _add_tests(self, test_sets: Sequence[Iterator[ImageRef]]) -> list[int]:
+        numbers = set()
+        for image in (image for images in test_sets for image in images):
+            try:
+                numbers.add(self.pool.add_picture(image))
+            except BadImage as error:
+                self._warn_of_test(image, str(error))
+        return sorted(numbers)
+
+    def _warn_of_test(self, image: ImageRef, reason: str) -> None:
+        self.warnings.append(f"Copies of the test image {image.name} were not looked for: {reason}.")
+
+    def _translate(self, translate: Translating) -> None:
+        translator = translate.translator
+        if isinstance(translator, Column):
+            translator.require(self.pool.columns)
+        foreign = Counter(row.lang for row in self.pool.usable() if not is_english(row.lang))
+        known = {lang for lang in foreign if lang != UNKNOWN and translator.knows(lang, "en")}
+        if not known and (commonest := [lang for lang, _ in foreign.most_common() if lang != UNKNOWN]):
+            translate.require(commonest[0], "en")
+        rows = (row for row in self.pool.usable() if row.lang in known)
+        for batch in batched(
+            tracked(rows, "Translating", sum(map(foreign.__getitem__, known)), self.progress), 256
+        ):
+            answers = translate([Caption(row.caption, row.lang, row.cells) for row in batch], "en")
+            done = [
+                replace(row, translation=texts[0]) for row, texts in zip(batch, answers, strict=True) if texts
+            ]
+            self.pool.save(done)
+            foreign.subtract(row.lang for row in done)
+        for lang, count in (+foreign).most_common():
+            why = "gave no usable translation" if lang in known else "does not know the language"
+            self.warnings.append(f"{count:,} in {lang} were scored untranslated. {translator.name} {why}.")
+
+    def _mark_unreadable(self, tests: Sequence[int]) -> Array:
+        """Gives the numbers of the other pictures."""
+        pool, failures = self.pool, self.measurements.unreadable
+        reasons = {number: why for number in range(pool.pictures) if (why := failures.get(pool.key(number)))}
+        for row in self.pool.usable() if reasons else ():
+            if row.picture in reasons:
+                pool.save([replace(row, fault=f"{UNREADABLE}: {reasons[row.picture]}")])
+        for number in sorted(reasons.keys() & tests):
+            self._warn_of_test(pool.picture(number), reasons[number])
+        return np.setdiff1d(np.arange(pool.pictures), list(reasons))
+
+    def _group_copies(self, readable: Array) -> tuple[Array, Array]:
+        """For each picture, the number that it shares with its copies, and its size."""
+
+        def records() -> Iterator[Array]:
+            return map(self.measurements.pictures, batched(readable, _BATCH))
+
+        groups, pixels = np.arange(self.pool.pictures) + len(readable), np.zeros(self.pool.pictures, np.int64)
+        pixels[readable] = np.concatenate([batch["pixels"].copy() for batch in records()])
+        groups[readable] = find_copies(
+            (batch["vector"].astype(np.float32) for batch in records()),
+            [mark for batch in records() for mark in batch["fingerprint"].tolist()],
+            lambda at: [self.pool.picture(readable[at]).source()],
+            self.progress,
+        )
+        return groups, pixels
+
+    def _decide(self, groups: Array, pixels: Array, tests: Array) -> Decisions:
+        rows = _facts(self.pool)
+        pictures, usable = rows["picture"], rows["usable"]
+        raw = self._score(rows, groups, translated=False)
+        translated = self._score(rows, groups, translated=True) if self.settings.translator else None
+        fates = np.where(usable, Fate.LOW_SCORE, Fate.UNUSABLE).astype(np.int8)
+        twins = np.full(len(rows), -1)
+
+        def drop(which: Array, fate: Fate, twin: Array) -> None:
+            which = which & (fates == Fate.LOW_SCORE)
+            fates[which], twins[which] = fate, twin[which]
+
+        outside = selection.leaked_from(groups, tests)[pictures]
+        drop(outside >= 0, Fate.LEAK, outside)
+        inside = selection.leaked_from(groups, pictures[usable & rows["test"]])[pictures]
+        drop((inside >= 0) & ~rows["test"], Fate.LEAK, inside)
+        drop(rows["repeat"], Fate.DUPLICATE, pictures)
+        left, true = fates == Fate.LOW_SCORE, np.fmax(raw.probability, (translated or raw).probability)
+        stays = selection.best_copies(groups, pictures[left], true[left], pixels)[pictures]
+        drop(stays != pictures, Fate.DUPLICATE, stays)
+        left = fates == Fate.LOW_SCORE
+
+        def chosen(scored: Scored) -> Array:
+            found = np.zeros(len(rows), bool)
+            ranks = fairness.priorities(scored.score[left], scored.probability[left], rows["lang"][left])
+            found[left] = selection.top_share(ranks, self.settings.keep)
+            return found
+
+        forms = selection.merge(
+            chosen(raw), chosen(translated or raw), rows["translated"], self.settings.select
+        )
+        fates[forms[0] | forms[1]] = Fate.KEPT
+        return Decisions(fates, twins, raw, translated, *forms)
+
+    def _score(self, rows: Array, groups: Array, translated: bool) -> Scored:
+        usable = np.flatnonzero(rows["usable"])
+        yardstick = Yardstick(
+            self.measurements.pairs(self.pool.sample(usable, _YARDSTICK), groups, translated)
+        )
+        parts = []
+        for batch in batched(tracked(self.pool.usable(), "Scoring", len(usable), self.progress), _BATCH):
+            pairs = self.measurements.pairs(batch, groups, translated)
+            parts.append((pairs.cosines, *yardstick.scores(pairs)))
+        cosines, scores, rivals = map(np.concatenate, zip(*parts, strict=True))
+        scored = np.full((3, len(rows)), np.nan, np.float32)
+        scored[:, usable] = cosines, scores, fairness.chances(scores, rivals, rows["lang"][usable])
+        return Scored(*scored)
+
+
+def _facts(pool: Pool) -> Array:
+    """What deciding needs to know of each row."""
+    langs: dict[str, int] = {}
+    facts = (
+        (
+            row.picture,
+            langs.setdefault(row.lang, len(langs)),
+            not row.fault,
+            row.repeats is not None,
+            row.cells.get("split") in TEST_SPLITS,
+            bool(row.translation),
+        )
+        for row in pool
+    )
+    flags = [(name, "?") for name in ("usable", "repeat", "test", "translated")]
+    return np.fromiter(facts, [("picture", "i8"), ("lang", "i4"), *flags])

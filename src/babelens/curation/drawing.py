@@ -1,0 +1,101 @@
+"""Synthetic images: a text-to-image model draws captions, and those that fit them are kept."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from babelens.curation.measuring import Measurements
+from babelens.curation.pool import Pool, Row
+from babelens.curation.translators.local import torch_device
+from babelens.curation.workspace import Memo
+from babelens.datasets import ImageRef
+from babelens.errors import ModelError
+from babelens.machine import require
+from babelens.models.model import Model
+from babelens.work import Progress, batched, tracked
+
+_USUAL_FIT = 0.1
+"""A drawing must fit its caption as well as all but this share of the real images fit theirs."""
+
+
+@dataclass(frozen=True)
+class Drawer:
+    """A diffusers pipeline, by its hub id or its folder."""
+
+    name: str
+    steps: int | None = None
+    least_cosine: float | None = None
+
+    def __post_init__(self) -> None:
+        require("train", "Drawing images")
+
+    def draw(self, caption: str, seed: int, memo: Memo) -> bytes:
+        """A JPEG."""
+        folder = Path(self.name).expanduser()
+        state = [file.stat().st_mtime_ns for file in sorted(folder.glob("*/*.safetensors"))]
+        digest = hashlib.sha256(json.dumps([self.name, self.steps, caption, seed]).encode())
+        kind, key = f"drawing {max(state, default=0)}", digest.hexdigest()
+        if (drawn := memo.get(kind, key)) is None:
+            import torch
+
+            options = {"num_inference_steps": self.steps} if self.steps else {}
+            generator = torch.Generator().manual_seed(int(key[:15], 16))
+            image = self._pipeline(prompt=caption, generator=generator, **options).images[0]
+            image.convert("RGB").save(file := BytesIO(), "JPEG", quality=92)
+            memo.put(kind, [(key, drawn := file.getvalue())])
+        return drawn
+
+    @cached_property
+    def _pipeline(self) -> Any:
+        import diffusers
+        import torch
+        import transformers
+
+        loader: Any = diffusers.DiffusionPipeline
+        device, folder = torch_device(), Path(self.name).expanduser()
+        for library in (diffusers, transformers):
+            library.logging.disable_progress_bar()
+        try:
+            pipeline = loader.from_pretrained(
+                str(folder) if folder.is_dir() else self.name,
+                use_safetensors=True,
+                dtype=torch.float32 if device == "cpu" else torch.bfloat16,
+            )
+        except Exception as error:  # The hub client lets its HTTP library's own errors through.
+            reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+            raise ModelError(
+                f"diffusers cannot load {self.name}: {reason} "
+                "Name a text-to-image pipeline with safetensors weights."
+            ) from error
+        pipeline.set_progress_bar_config(disable=True)
+        return pipeline.to(device)
+
+
+def fitting_drawings(
+    drawer: Drawer, rows: Sequence[Row], seed: int, pool: Pool, memo: Memo, model: Model, progress: Progress
+) -> list[Row]:
+    """The rows whose drawing fits the caption, with that for their picture."""
+    drawn = []
+    for row in tracked(rows, "Drawing", len(rows), progress):
+        image = ImageRef("drawing.jpg", Path(), data=drawer.draw(row.caption, seed, memo))
+        drawn.append(replace(row, path=None, picture=pool.add_picture(image)))
+    measurements = Measurements(pool, memo, model)
+
+    def cosines(pairs: Sequence[Row]) -> list[float]:
+        measurements.take(pairs, [], len(pairs), progress)
+        readable = (row for row in pairs if pool.key(row.picture) not in measurements.unreadable)
+        groups = np.arange(pool.pictures)
+        return [
+            c for batch in batched(readable, 1024) for c in measurements.pairs(batch, groups).cosines.tolist()
+        ]
+
+    if (least := drawer.least_cosine) is None:
+        least = float(np.quantile(cosines(rows[:: len(rows) // 256 + 1]) or [1], _USUAL_FIT))
+    return [row for row, cosine in zip(drawn, cosines(drawn), strict=True) if cosine >= least]

@@ -1,0 +1,131 @@
+"""Embedding a pool's pictures and texts, each once. This is where a run spends its time."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from babelens.curation.pool import Pool, Row
+from babelens.curation.scoring import Embedded
+from babelens.curation.workspace import Memo
+from babelens.errors import BadImage
+from babelens.models.model import Model
+from babelens.vectors import Array, Vectors, unit
+from babelens.work import Progress, batched
+
+Text = tuple[str, str | None]
+"""With its language, where that is certain."""
+
+_CHUNK = 64
+
+
+class Chunk(NamedTuple):
+    """Work that needs nothing but the model. Images come by their content keys."""
+
+    images: dict[str, Path | bytes]
+    texts: list[Text]
+    expected: int
+    """Images in the whole run, which decides whether a GPU is worth starting."""
+
+
+class Measured(NamedTuple):
+    images: dict[str, bytes]
+    unreadable: dict[str, str]
+    texts: dict[Text, bytes]
+
+
+def measure(model: Model, chunk: Chunk) -> Measured:
+    measured = Measured({}, {}, {})
+    for key, result in model.embed_images(chunk.images.items(), chunk.expected):
+        if isinstance(result, BadImage):
+            measured.unreadable[key] = str(result)
+        else:
+            record = (result.width * result.height, result.fingerprint, result.vector)
+            measured.images[key] = np.array(record, _layout(len(result.vector))).tobytes()
+    by_language = defaultdict(list)
+    for text, lang in chunk.texts:
+        by_language[lang].append(text)
+    for lang, texts in by_language.items():
+        for text, vector in zip(texts, unit(model.text_terms(texts, lang).vectors), strict=True):
+            measured.texts[text, lang] = vector.astype("<f2").tobytes()
+    return measured
+
+
+class Measurements:
+    """A pool's vectors under one model. They stay on disk, and only the missing ones are computed."""
+
+    def __init__(self, pool: Pool, memo: Memo, model: Model) -> None:
+        self._pool, self._memo, self._model = pool, memo, model
+        identity = model.identity
+        fitted = json.dumps([identity.text_side, model.correction, model.packs_in_use], sort_keys=True)
+        self._images, self._texts = f"image {identity.space}", f"text {_digest(fitted)}"
+        self._layout = _layout(identity.dimensions)
+        self.unreadable: dict[str, str] = {}
+        """Reasons, by content key."""
+        self.computed: Counter[str] = Counter(images=0, texts=0)
+
+    def take(self, rows: Iterable[Row], more_pictures: Sequence[int], total: int, progress: Progress) -> None:
+        work = _work(rows, more_pictures)
+        done = 0
+        for batch in batched(work, _CHUNK):
+            self._keep(measure(self._model, self._chunk(batch)))
+            progress("Embedding", done := done + len(batch), total + len(more_pictures))
+
+    def pictures(self, numbers: Iterable[int]) -> Array:
+        """Records with `pixels`, `fingerprint` and `vector`."""
+        return np.frombuffer(self._read(self._images, map(self._pool.key, numbers)), self._layout)
+
+    def pairs(self, rows: Sequence[Row], groups: Array, translated: bool = False) -> Embedded:
+        """`groups` has a number for each picture. A row without a translation stands with its caption."""
+        numbers = [row.picture for row in rows]
+        images = unit(self.pictures(numbers)["vector"].astype(np.float32))
+        texts = self._vectors(_texts_of(row)[-1 if translated else 0] for row in rows)
+        return Embedded(images, texts, groups[numbers])
+
+    def _vectors(self, texts: Iterable[Text]) -> Vectors:
+        stored = np.frombuffer(self._read(self._texts, map(_text_key, texts)), "<f2")
+        return unit(stored.reshape(-1, self._model.identity.dimensions).astype(np.float32))
+
+    def _read(self, kind: str, keys: Iterable[str]) -> bytes:
+        return b"".join(self._memo[kind, key] for key in keys)
+
+    def _chunk(self, batch: Sequence[tuple[int, list[Text]]]) -> Chunk:
+        numbers = {self._pool.key(number): number for number, _ in batch}
+        texts = {_text_key(text): text for _, own in batch for text in own}
+        keys = (key for key in self._memo.missing(self._images, numbers) if key not in self.unreadable)
+        return Chunk(
+            {key: self._pool.picture(numbers[key]).source() for key in keys},
+            [texts[key] for key in self._memo.missing(self._texts, texts)],
+            self._pool.pictures,
+        )
+
+    def _keep(self, measured: Measured) -> None:
+        self._memo.put(self._images, measured.images.items())
+        self._memo.put(self._texts, ((_text_key(text), data) for text, data in measured.texts.items()))
+        self.unreadable |= measured.unreadable
+        self.computed.update(images=len(measured.images), texts=len(measured.texts))
+
+
+def _work(rows: Iterable[Row], more_pictures: Sequence[int]) -> Iterator[tuple[int, list[Text]]]:
+    yield from ((row.picture, _texts_of(row)) for row in rows)
+    yield from ((number, []) for number in more_pictures)
+
+
+def _texts_of(row: Row) -> list[Text]:
+    return [(row.caption, row.hint), *([(row.translation, "en")] if row.translation else [])]
+
+
+def _text_key(text: Text) -> str:
+    return _digest(json.dumps(text))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _layout(dimensions: int) -> np.dtype[np.void]:
+    return np.dtype([("pixels", "<i8"), ("fingerprint", "<i8"), ("vector", "<f2", dimensions)])

@@ -1,0 +1,18 @@
+"""Translators behind one protocol, and what they all share: batches, a cache and a glossary."""
+
+from babelens.curation.translators.column import Column
+from babelens.curation.translators.endpoint import Endpoint
+from babelens.curation.translators.glossary import Glossary
+from babelens.curation.translators.local import DEFAULT_TRANSLATOR, Local
+from babelens.curation.translators.translating import Caption, Translating, Translator
+
+__all__ = [
+    "DEFAULT_TRANSLATOR",
+    "Caption",
+    "Column",
+    "Endpoint",
+    "Glossary",
+    "Local",
+    "Translating",
+    "Translator",
+]

@@ -1,0 +1,28 @@
+"""English translations that the table already holds."""
+
+from collections.abc import Iterable, Sequence
+
+from babelens.curation.languages import is_english
+from babelens.curation.translators.translating import Caption
+from babelens.datasets.columns import Columns
+from babelens.errors import BadInput
+
+
+class Column:
+    key = None
+
+    def __init__(self, column: str) -> None:
+        self.name, self._column = f"The column {column!r}", column
+
+    def require(self, columns: Iterable[str]) -> None:
+        if self._among(columns := list(columns)) is None:
+            raise BadInput(f"No row has a value in a column {self._column!r}. Name one of {columns}.")
+
+    def knows(self, source: str, target: str) -> bool:
+        return is_english(target)
+
+    def translate(self, captions: Sequence[Caption], target: str, variants: int) -> list[list[str]]:
+        return [[cells[name]] if (name := self._among(list(cells))) else [] for _, _, cells in captions]
+
+    def _among(self, names: list[str]) -> str | None:
+        return next((names[at] for at in Columns([self._column], {}).find(names).values()), None)

@@ -1,0 +1,67 @@
+"""Terms that a translation must keep as they are, or render in a fixed way."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from babelens.datasets.tables import read_table
+from babelens.errors import BadInput
+from babelens.text.languages import closest, language_tag
+from babelens.text.normalise import normalise
+from babelens.text.phrases import Phrases
+
+_ALIASES = {"translation": ["target", "rendering", "meaning"], "lang": ["language"]}
+
+
+class Term(NamedTuple):
+    term: str
+    translation: str | None = None
+    lang: str | None = None
+    """Of the translation. Without it, that serves every language."""
+
+
+class Glossary:
+    """A translator gets a code in place of each term, which it copies as it would a model number."""
+
+    def __init__(self, terms: Iterable[Term] = ()) -> None:
+        self._terms = sorted(terms, key=lambda term: term.lang is not None)
+        self._into = cache(self._phrases)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        terms = []
+        for row in read_table(path, ["term"], _ALIASES):
+            term, translation, lang = (str(row.cells.get(name) or "").strip() for name in Term._fields)
+            try:
+                if not normalise(term):
+                    raise BadInput("there is no term. Fill it in, or delete the row.")
+                terms.append(Term(term, translation or None, language_tag(lang) if lang else None))
+            except BadInput as error:
+                raise BadInput(f"{path}, line {row.line}: {error}") from None
+        if not terms:
+            raise BadInput(f"{path} has no rows under its header. Put one term on each.")
+        return cls(terms)
+
+    def hide(self, text: str, target: str) -> tuple[str, dict[str, str]]:
+        """The text with codes, and what each stands for in the target language."""
+        terms: dict[str, str] = {}
+        free = (code for number in range(1, len(text) + 2) if (code := f"XQ{number}") not in text.upper())
+
+        def encode(_: str, rendering: str) -> str:
+            terms[name := next(free)] = rendering
+            return name
+
+        return self._into(target).replace(text, encode), terms
+
+    @staticmethod
+    def reveal(text: str, terms: dict[str, str]) -> str:
+        return re.sub(r"(?i)XQ ?(\d+)", lambda code: terms.get(f"XQ{code[1]}", code[0]), text)
+
+    def kept(self, text: str, translation: str, target: str) -> bool:
+        return all(normalise(term) in normalise(translation) for _, term in self._into(target).find(text))
+
+    def _phrases(self, target: str) -> Phrases[str]:
+        fitting = (term for term in self._terms if term.lang is None or closest(target, [term.lang]))
+        return Phrases({term.term: term.translation or term.term for term in fitting})

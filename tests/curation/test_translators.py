@@ -1,0 +1,146 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from pools import chat_server, numbering
+
+from babelens.curation.translators import Caption, Column, Endpoint, Glossary, Local, Translating, endpoint
+from babelens.curation.translators.glossary import Term
+from babelens.curation.workspace import Memo
+from babelens.errors import BadInput, ModelError
+
+
+@pytest.fixture
+def memo(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "memo")) as db:
+        yield Memo(db)
+
+
+def german(*texts):
+    return [Caption(text, "de") for text in texts]
+
+
+def test_an_endpoint_is_asked_in_batches_and_only_once(memo, tmp_path, monkeypatch):
+    monkeypatch.setenv("BABELENS_TRANSLATOR_KEY", "s3cret")
+    captions = german(*(f"Hund {n % 20}" for n in range(40)))
+    with chat_server(numbering) as (url, requests):
+        for _ in range(2):
+            answers = Translating(Endpoint(url, "m"), memo)(captions, "fr", 2)
+            assert answers == [[f"fr one {c.text}", f"fr two {c.text}"] for c in captions]
+    assert [(r["path"], r["model"], r["key"]) for r in requests] == [
+        ("/v1/chat/completions", "m", "Bearer s3cret")
+    ] * 2
+    assert b"s3cret" not in (tmp_path / "memo").read_bytes()
+
+
+def test_a_reply_that_loses_a_caption_is_not_trusted(memo):
+    def careless(task, text):
+        return json.dumps(json.loads(text)[1:]) if text.startswith("[") else text.upper()
+
+    with chat_server(careless) as (url, _):
+        assert Translating(Endpoint(url, "m"), memo)(german("a", "b"), "en") == [["A"], ["B"]]
+
+
+@pytest.mark.parametrize(("status", "tries"), [(401, 1), (302, 1), (503, 2)])
+def test_failures_are_named_without_the_key(memo, monkeypatch, status, tries):
+    monkeypatch.setenv("BABELENS_TRANSLATOR_KEY", "s3cret")
+    monkeypatch.setattr(endpoint, "_PAUSES", [0])
+    with (
+        chat_server(lambda *_: status) as (url, requests),
+        pytest.raises(ModelError, match=str(status)) as raised,
+    ):
+        Translating(Endpoint(f"{url}?key=s3cret", "m"), memo)(german("Hund"), "en")
+    assert len(requests) == tries and "s3cret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("url", ["localhost:8080", "file:///v1", "http://me:s3cret@localhost/v1"])
+def test_odd_addresses_are_refused(url):
+    with pytest.raises(BadInput, match="must look like") as raised:
+        Endpoint(url, "m")
+    assert "s3cret" not in str(raised.value)
+
+
+def test_glossary_terms_are_kept_or_the_translation_is_dropped(memo, tmp_path):
+    (file := tmp_path / "terms.csv").write_text(
+        "Term;Translation;Lang\nAir Max;;\n月餅;mooncake;en\nSchuh;x;fr", "utf-8"
+    )
+    captions = german("air max Schuh", "Fair Max", "中秋の月餅です", "Air Max, verloren")
+
+    def shouting(task, text):
+        return json.dumps([None if "verloren" in c else c.upper() for c in json.loads(text)]).replace(
+            "null", '"LOST"'
+        )
+
+    with chat_server(shouting) as (url, _):
+        answers = Translating(Endpoint(url, "m"), memo, Glossary.read(file))(captions, "en")
+    assert answers == [["Air Max SCHUH"], ["FAIR MAX"], ["中秋のmooncakeです"], []]
+
+
+def test_a_column_is_held_to_the_glossary_too(memo):
+    captions = [
+        Caption("Puma Schuh", "de", cells) for cells in ({"EN": "Puma shoe"}, {"EN": "cougar shoe"}, {})
+    ]
+    translate = Translating(Column("en"), memo, Glossary([Term("Puma")]))
+    assert translate(captions, "en") == [["Puma shoe"], [], []]
+    with pytest.raises(BadInput, match="from de to fr"):
+        translate(captions, "fr")
+
+
+def write_translator(folder, markers, family, **settings):
+    """Random weights in a real architecture, over a few words."""
+    import torch
+    import transformers
+
+    pieces = ["<pad>", "</s>", "<unk>", "<s>", "▁", "a", "b"]
+    if family == "M2M100":
+        vocab = {piece: number for number, piece in enumerate(pieces + markers)}
+        tokeniser = transformers.NllbTokenizer(vocab=vocab, merges=[], extra_special_tokens=markers)
+        layers = {"encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
+    else:
+        tokeniser = transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces + markers], extra_ids=0)
+        layers = {"num_layers": 1, "d_ff": 8}
+    tokens = {"vocab_size": len(tokeniser), "pad_token_id": 0, "eos_token_id": 1, "decoder_start_token_id": 0}
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{family}Config")(d_model=16, **layers, **tokens, **settings)
+    transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+    tokeniser.save_pretrained(folder)
+    return str(folder)
+
+
+T5_TASKS = {"task_specific_params": {"translation_en_to_de": {"prefix": "translate English to German: "}}}
+
+
+@pytest.mark.parametrize(
+    ("markers", "family", "settings", "asked"),
+    [
+        (["<2en>", "<2de>", "<2translate>"], "T5", {}, ["<2en>", None]),
+        (["eng_Latn", "deu_Latn"], "M2M100", {}, ["deu_Latn", "eng_Latn"]),
+        (["German"], "T5", T5_TASKS, ["German", None]),
+    ],
+    ids=["MADLAD", "NLLB", "T5"],
+)
+def test_each_family_is_told_the_languages_its_own_way(
+    tmp_path, memo, monkeypatch, markers, family, settings, asked
+):
+    translator, seen = Local(write_translator(tmp_path / "model", markers, family, **settings)), []
+    generate, tokeniser = translator._network.generate, translator._tokeniser
+
+    def watched(input_ids, **options):
+        forced = options.get("forced_bos_token_id")
+        seen.extend(
+            [
+                *tokeniser.convert_ids_to_tokens(input_ids[0]),
+                forced and tokeniser.convert_ids_to_tokens(forced),
+            ]
+        )
+        return generate(input_ids, **options)
+
+    monkeypatch.setattr(translator._network, "generate", watched)
+    assert [*map(len, translator.translate([Caption("a", "de-AT"), Caption("a b", "de-AT")], "en", 2))] == [
+        2,
+        2,
+    ]
+    assert asked[0] in seen and seen[-1] == asked[1]
+    with pytest.raises(BadInput, match="does not translate from brx to en"):
+        Translating(translator, memo)([Caption("a", "brx")], "en")
