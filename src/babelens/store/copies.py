@@ -20,7 +20,8 @@ def files_of(db: Connection, contents: Sequence[int], chosen: Filter) -> list[Fi
     """The largest pictures first."""
     condition, parameters = chosen.where(db, few=True)
     query = f"""SELECT content, item, roots.path, passing.path, width, height
-                FROM (SELECT * FROM images WHERE content IN ({{keys}}) AND {condition}) AS passing
+                FROM (SELECT * FROM images INDEXED BY images_by_content
+                      WHERE content IN ({{keys}}) AND {condition}) AS passing
                 JOIN contents ON contents.id = content LEFT JOIN roots ON roots.id = root"""
     files = (
         File(content, item, absolute(root, path), (width or 0) * (height or 0))
