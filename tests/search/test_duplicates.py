@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pictures import encode
 from pools import scene
+from postgres import on_both
 
 from babelens import Entry
 from babelens.search.duplicates import find_copies
@@ -33,6 +34,7 @@ def test_the_command_lists_copies_largest_first_and_deletes_nothing(babelens, fo
     assert sorted(folder.iterdir()) == before
 
 
+@on_both
 def test_filters_and_deleted_files_leave_pictures_out(library, folder):
     assert library.duplicates() == []
     library.index(folder)
@@ -49,6 +51,7 @@ def test_out_of_reach_files_are_judged_by_their_fingerprints(library, folder):
     assert {"0.png", "0-small.jpg"} <= set(names(library.duplicates())[0])
 
 
+@on_both
 def test_catalogue_items_show_only_the_images_that_they_share(library, folder):
     library.index(folder)
     images = {"a": ["2.png", "3.png"], "b": ["3.png"], "c": ["4.png"]}

@@ -11,6 +11,7 @@ import numpy as np
 
 from babelens.curation.pool import Pool, Row
 from babelens.curation.scoring import Embedded
+from babelens.curation.skimming import skim
 from babelens.curation.workspace import Memo
 from babelens.errors import BadImage
 from babelens.models.model import Model
@@ -50,7 +51,7 @@ def measure(model: Model, chunk: Chunk) -> Measured:
     for text, lang in chunk.texts:
         by_language[lang].append(text)
     for lang, texts in by_language.items():
-        for text, vector in zip(texts, unit(model.text_terms(texts, lang).vectors), strict=True):
+        for text, vector in zip(texts, skim(model, texts, lang), strict=True):
             measured.texts[text, lang] = vector.astype("<f2").tobytes()
     return measured
 

@@ -92,9 +92,9 @@ def _legend(*names: str) -> Markup:
 
 def _mix(summary: Summary) -> Markup:
     shown = summary.languages[:_LANGUAGES]
-    shares = [(language.kept / max(summary.kept, 1), language.rows / summary.found) for language in shown]
+    shares = [(language.rows / summary.found, language.kept / max(summary.kept, 1)) for language in shown]
     most, rows = max(map(max, shares)), []
-    for language, (after, before) in zip(shown, shares, strict=True):
+    for language, both in zip(shown, shares, strict=True):
         bars = (
             tag(
                 "div",
@@ -102,10 +102,10 @@ def _mix(summary: Summary) -> Markup:
                 tag("span", f"{share:.1%}", style=f"left:{share / most:.1%}"),
                 class_=f"bar c{place}",
             )
-            for place, share in [(1, before), (0, after)]
+            for place, share in enumerate(both)
         )
         rows += [tag("b", language.lang), tag("div", *bars)]
-    return tag("div", _legend("after", "before"), tag("div", *rows, class_="bars"))
+    return tag("div", _legend("before", "after"), tag("div", *rows, class_="bars"))
 
 
 def _distributions(scores: Array, fates: Array, numbers: dict[str, Array]) -> Markup:
