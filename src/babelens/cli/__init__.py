@@ -17,6 +17,7 @@ from babelens.cli import (
     searching,
     serving,
     tagging,
+    training,
     transfer,
     upkeep,
 )
@@ -41,6 +42,7 @@ for command in (
     evaluating.eval,
     languages.learn,
     fitting.fit,
+    training.train,
     upkeep.status,
     upkeep.relocate,
     upkeep.forget,

@@ -8,7 +8,7 @@ from babelens.errors import ModelError
 from babelens.machine import home
 from babelens.models.bridge import HUB_WEIGHT, Bridge
 from babelens.models.calibration import Calibration, text_traits
-from babelens.models.checkpoints import Identity
+from babelens.models.checkpoints import Checkpoint, Identity
 from babelens.models.concept_vectors import ConceptVectors
 from babelens.models.fitted import SHIPPED, flatten, load_fitted, restore, save_fitted
 from babelens.models.terms import UNCALIBRATED, Terms
@@ -19,22 +19,24 @@ _KIND = "bundle"
 
 @dataclass(frozen=True)
 class Bundle:
-    bridge: Bridge
+    bridge: Bridge | None
+    """None for a trained text tower that reads every language by itself."""
     concepts: ConceptVectors
     calibration: Calibration | None = None
     digest: str = ""
 
     @classmethod
-    def find(cls, identity: Identity) -> Self | None:
-        """The user's own fit for this model, else the one that ships."""
-        files = (folder / file_name(identity) for folder in (installed_bundles(), SHIPPED))
+    def find(cls, checkpoint: Checkpoint) -> Self | None:
+        """The user's own fit for this model, else the one in its folder, else the one that ships."""
+        folders = [installed_bundles(), *[Path(checkpoint.name)] * checkpoint.local, SHIPPED]
+        files = (folder / file_name(checkpoint.identity) for folder in folders)
         return next((cls.load(file) for file in files if file.exists()), None)
 
     @classmethod
     def load(cls, file: Path) -> Self:
         stored, digest = load_fitted(file, _KIND)
         bridge, concepts = restore(Bridge, stored, "bridge"), restore(ConceptVectors, stored, "concepts")
-        if not (bridge and concepts):
+        if not concepts:
             raise ModelError(f"{file} is incomplete. Delete it, and run `babelens fit` again.")
         return cls(bridge, concepts, restore(Calibration, stored, "calibration"), digest)
 

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from babelens.errors import ModelError
 from babelens.machine import cache, replacing
+from babelens.models.trained import MANIFEST, UNFINISHED, Manifest
 from babelens.vectors import Array
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
@@ -32,8 +33,10 @@ _FILES = [
     "*.model",
     "vocab.*",
     "merges.txt",
+    "bpe.codes",
     "chat_template.*",
     "model*.safetensors*",
+    MANIFEST,
 ]
 
 
@@ -46,7 +49,7 @@ class Identity:
     text_side: str
     dimensions: int
     compilable: bool
-    """Whether the ONNX compiler knows the architecture. PyTorch runs the others."""
+    """Whether the ONNX compiler knows both towers. Others were exported by training, or need PyTorch."""
 
 
 class Checkpoint:
@@ -61,8 +64,16 @@ class Checkpoint:
     def folder(self) -> Path:
         folder = Path(self.name) if self.local else _download(self.name)
         if not _is_whole(folder):
+            if (folder / UNFINISHED).is_dir():
+                raise ModelError(f"{self.name} is not fully trained. Run its `babelens train` command again.")
             raise ModelError(f"{self.name} has no config.json with safetensors weights beside it.")
         return folder
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """Which towers `babelens train` exported. A published model has none."""
+        published = self.name in REVISIONS or not (self.folder / MANIFEST).exists()
+        return Manifest() if published else Manifest.read(self.folder)
 
     @cached_property
     def key(self) -> str:
@@ -124,23 +135,34 @@ class Checkpoint:
                 raise ModelError(f"{file} is damaged ({error}). Delete it and fetch it again.") from error
         return found
 
+    @property
+    def is_siglip2(self) -> bool:
+        return bool(
+            self.settings().get("model_type") == "siglip"
+            and self.settings("tokenizer_config").get("tokenizer_class", "").startswith("Gemma")
+            and (self.folder / "tokenizer.model").exists()
+        )
+
     def _identify(self) -> Identity:
-        config = self.settings()
+        image, text = self.manifest.image, self.manifest.text
+        preprocessing = self.preprocessing()
+        steps = [
+            preprocessing.get(step) for step in ("size", "crop_size", "resample", "image_mean", "image_std")
+        ]
+        return Identity(
+            dimensions=self.manifest.dimensions or self._dimensions(),
+            space=image.digest if image else self._digest(("vision_", "visual_"), steps),
+            text_side=text.digest if text else self._digest(("text_",), None),
+            compilable=self.is_siglip2 and not self.manifest.exported,
+        )
+
+    def _dimensions(self) -> int:
         heads = [
             name for name in ("text_model.head.weight", "text_projection.weight") if name in self._tensors
         ]
-        if "vision_config" not in config or not heads:
+        if "vision_config" not in self.settings() or not heads:
             raise ModelError(f"{self.name} is not an image-text model. Name a CLIP or SigLIP checkpoint.")
-        preprocessing = self.preprocessing()
-        steps = ["size", "crop_size", "resample", "image_mean", "image_std"]
-        return Identity(
-            space=self._digest(("vision_", "visual_"), [preprocessing.get(step) for step in steps]),
-            text_side=self._digest(("text_",), None),
-            dimensions=self._tensors[heads[0]][1][0],
-            compilable=config.get("model_type") == "siglip"
-            and self.settings("tokenizer_config").get("tokenizer_class", "").startswith("Gemma")
-            and (self.folder / "tokenizer.model").exists(),
-        )
+        return self._tensors[heads[0]][1][0]
 
     def _digest(self, prefixes: tuple[str, ...], settings: object) -> str:
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
@@ -152,7 +174,8 @@ class Checkpoint:
 
 
 def _is_whole(folder: Path) -> bool:
-    return (folder / "config.json").exists() and any(folder.glob("model*.safetensors"))
+    published = (folder / "config.json").exists() and any(folder.glob("model*.safetensors"))
+    return published or (folder / MANIFEST).exists()
 
 
 def _download(name: str) -> Path:

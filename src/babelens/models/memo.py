@@ -1,13 +1,13 @@
-"""Vectors of fixed, public text, kept in the cache so that each is computed once."""
+"""What a frozen model gives for an input, kept in the cache so that it is computed once."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 
 import numpy as np
 
 from babelens.machine import cache
-from babelens.vectors import Vectors
+from babelens.vectors import Array, Vectors
 from babelens.work import Progress, batched, quiet
 
 
@@ -15,15 +15,25 @@ def remembered(
     key: str, embed: Callable[[Sequence[str]], Vectors], texts: Sequence[str], progress: Progress = quiet
 ) -> Vectors:
     """`embed(texts)`, where `key` names all that the result depends on. An interrupted run resumes."""
+    return np.array(recalled(key, embed, texts, progress), np.float32)
+
+
+def recalled(
+    key: str,
+    embed: Callable[[Sequence[str]], Iterable[Array]],
+    texts: Sequence[str],
+    progress: Progress = quiet,
+) -> list[Array]:
+    """The same for results of any size. Each comes back flat, in float16."""
     file = cache() / "vectors" / f"{key}.sqlite"
     file.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(file, timeout=60)) as db:
         db.execute("CREATE TABLE IF NOT EXISTS vectors (text TEXT PRIMARY KEY, vector BLOB)")
 
-        def stored(text: str) -> list[tuple[bytes]]:
-            return db.execute("SELECT vector FROM vectors WHERE text = ?", [text]).fetchall()
-
-        missing = [text for text in dict.fromkeys(texts) if not stored(text)]
+        query = "SELECT text, vector FROM vectors WHERE text = ?"
+        distinct = dict.fromkeys(texts)
+        found = dict(row for text in distinct for row in db.execute(query, [text]))
+        missing = [text for text in distinct if text not in found]
         done = 0
         for batch in batched(missing, 256):
             rows = [
@@ -31,6 +41,6 @@ def remembered(
             ]
             with db:
                 db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+            found.update(rows)
             progress("Embedding text", done := done + len(batch), len(missing))
-        data = b"".join(stored(text)[0][0] for text in texts)
-    return np.frombuffer(data, "<f2").reshape(len(texts), -1).astype(np.float32)
+    return [np.frombuffer(found[text], "<f2") for text in texts]

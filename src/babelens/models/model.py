@@ -14,6 +14,7 @@ from babelens.models.bundle import Bundle
 from babelens.models.checkpoints import DEFAULT_MODEL, SENTENCE_ENCODER, Checkpoint, Identity
 from babelens.models.encoders import ImageEncoder, TextEncoder, asked_device, embed_whole, usable_gpu
 from babelens.models.evidence import Interpreter
+from babelens.models.exported_towers import ExportedImages, ExportedTexts
 from babelens.models.memo import remembered
 from babelens.models.onnx_towers import Reader, SiglipImages, SiglipTexts
 from babelens.models.pack import Pack
@@ -116,7 +117,7 @@ class Model:
     @property
     def text_side(self) -> TextSide:
         def load() -> TextSide:
-            bundle = None if self.plain else Bundle.find(self.identity)
+            bundle = None if self.plain else Bundle.find(self.checkpoint)
             embed = self._embed_remembered if self._remember else self._embed
             return TextSide(embed, self._embed_remembered, Interpreter(self._reader), bundle, self._packs)
 
@@ -127,7 +128,7 @@ class Model:
         self.image_encoder()
         if self.identity.compilable and not SiglipTexts.folder_for(self.checkpoint).exists():
             self.text_encoder()
-        if self.text_side.bundle and not Reader.folder_for(Checkpoint(SENTENCE_ENCODER)).exists():
+        if self.text_side.bridge and not Reader.folder_for(Checkpoint(SENTENCE_ENCODER)).exists():
             self._reader()
 
     def warm(self) -> None:
@@ -136,6 +137,8 @@ class Model:
         self.text_terms(["a photo", "ảnh", "mot buc anh"])
 
     def image_encoder(self, expected: int = 1) -> ImageEncoder:
+        if exported := self.checkpoint.manifest.image:
+            return self._once("image", lambda: ExportedImages(self.checkpoint.folder / "image", exported))
         if device := self._device(expected >= _WORTH_A_GPU):
             from babelens.models.torch_towers import TorchImages
 
@@ -144,6 +147,8 @@ class Model:
         return self._once("image", lambda: SiglipImages(self.checkpoint, 1, self._progress))
 
     def text_encoder(self) -> TextEncoder:
+        if exported := self.checkpoint.manifest.text:
+            return self._once("text", lambda: ExportedTexts(self.checkpoint.folder / "text", exported))
         if device := self._device(bulk=False):
             from babelens.models.torch_towers import TorchTexts
 
@@ -168,6 +173,8 @@ class Model:
     def _device(self, bulk: bool) -> str | None:
         """Where PyTorch runs the job, or None if ONNX Runtime does."""
         asked = asked_device()
+        if self.checkpoint.manifest.exported:
+            return None
         device = usable_gpu() if bulk and not asked else asked
         if device in (None, "onnx"):
             if self.identity.compilable:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from babelens.models.bridge import Bridge
 from babelens.models.bundle import Bundle
 from babelens.models.concept_vectors import ConceptVectors, Embed, embed_concepts
 from babelens.models.evidence import Interpreter
@@ -14,6 +15,7 @@ from babelens.models.pack import Pack
 from babelens.models.terms import UNCALIBRATED, Terms
 from babelens.text import corpus
 from babelens.text.normalise import normalise
+from babelens.text.words import words_of
 from babelens.vectors import Array, Scores, Vectors
 from babelens.work import batched
 
@@ -28,6 +30,10 @@ class TextSide:
     bundle: Bundle | None
     packs: Callable[[], Sequence[Pack]] = list
 
+    @property
+    def bridge(self) -> Bridge | None:
+        return self.bundle.bridge if self.bundle else None
+
     def terms(self, texts: Sequence[str], lang: str | None) -> Terms:
         """`texts` are normalised."""
         return Terms.join([self._terms(batch, lang) for batch in batched(texts, 512)])
@@ -38,7 +44,7 @@ class TextSide:
         return Terms.of(vectors, 0, *UNCALIBRATED)
 
     def hubness(self, images: Vectors) -> Scores:
-        return self.bundle.bridge.hubness(images) if self.bundle else np.zeros(len(images), np.float32)
+        return self.bridge.hubness(images) if self.bridge else np.zeros(len(images), np.float32)
 
     @cached_property
     def concepts(self) -> ConceptVectors:
@@ -67,7 +73,8 @@ class TextSide:
 
     def usual(self, texts: Sequence[str], lang: str | None) -> tuple[Vectors, Array, Array]:
         """Without packs: each text's vector, its length in English words, and whether it is foreign."""
-        if not self.bundle:
-            return self.embed(texts), np.ones(len(texts), int), np.ones(len(texts), bool)
+        if not self.bridge:
+            words = np.array([len(words_of(text)) or 1 for text in texts])
+            return self.embed(texts), words, np.ones(len(texts), bool)
         evidence = self.interpreter.evidence(texts, lang, self.embed)
-        return self.bundle.bridge.fuse(evidence), evidence.words, evidence.foreign
+        return self.bridge.fuse(evidence), evidence.words, evidence.foreign

@@ -1,10 +1,10 @@
-"""Putting back the diacritics of Vietnamese that was typed without them: "con cho" is "con chó"."""
+"""Vietnamese, which is written in syllables: joining them into words, and putting back lost diacritics."""
 
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import pairwise
 
 from babelens.text.words import plain_words
@@ -13,6 +13,22 @@ _SYLLABLE = re.compile(
     r"(ch|gh|gi|kh|ngh?|nh|ph|qu|th|tr|[bcdghklmnprstvx])?[aeiouy]{1,3}(ch|ng|nh|[cmnpt])?"
 )
 _EDGE = ""
+_LONGEST_WORD = 4
+"""In syllables."""
+
+
+def segment(text: str, compounds: Container[str]) -> str:
+    """Words as PhoBERT and its kin expect them: "học sinh, ghế" is "học_sinh , ghế".
+
+    Takes the reading with the fewest words, and of two such the one with the longer word last.
+    """
+    syllables = re.findall(r"\w+|\S", text)
+    best: list[tuple[str, ...]] = [()]
+    for end in range(1, len(syllables) + 1):
+        words = ((start, "_".join(syllables[start:end])) for start in range(max(0, end - _LONGEST_WORD), end))
+        readings = ((*best[start], word) for start, word in words if start == end - 1 or word in compounds)
+        best.append(min(readings, key=len))
+    return " ".join(best[-1])
 
 
 def may_be_bare(text: str) -> bool:
@@ -26,7 +42,7 @@ def bare(text: str) -> str:
 
 
 class Diacritics:
-    """A model of which syllable follows which, from normalised example text."""
+    """Reads "con cho" as "con chó", by which syllable follows which in normalised example text."""
 
     def __init__(self, examples: Iterable[str]) -> None:
         self._pairs = Counter(

@@ -30,8 +30,16 @@ def fit_bridge(
     captions: Sequence[str],
     wordnet: Sequence[Synset],
     progress: Progress,
+    effort: float = 1,
 ) -> Bridge:
-    """`captions` are English, and may be empty, like `wordnet`; both make the bridge better."""
+    """`captions` are English, and may be empty, like `wordnet`; both make the bridge better.
+
+    `effort` is the share of the texts that the multilingual encoder reads, which is the slow part.
+    """
+
+    def thinned(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+        return pairs if effort == 1 else chance.sample(pairs, round(effort * len(pairs)))
+
     chance, parallel = random.Random(0), parallel_sentences()
     tags = tag_concepts()
     visible = [synset.lemmas[0] for synset in wordnet if synset.field in _VISIBLE_FIELDS]
@@ -45,7 +53,7 @@ def fit_bridge(
         for language, texts in parallel.items()
         for text, meaning in zip(texts[held:], parallel["en"][held:], strict=True)
     ]
-    reader = interpreter.reader()
+    reader, taught = interpreter.reader(), thinned(taught)
     readings = in_parallel(lambda pair: reader.read(pair[0]).sentence, taught)
     sentences = np.stack(list(tracked(readings, "Reading", len(taught), progress)))
     projection, bias = _ridge(sentences, embed([meaning for _, meaning in taught]))
@@ -68,6 +76,7 @@ def fit_bridge(
     pairs += [
         (text, text) for text in lines("queries")
     ]  # Those with brands and names do not pass for English.
+    pairs = thinned(pairs)
     evidence = interpreter.evidence([normalise(text) for text, _ in pairs], None, embed)
     return replace(bridge, gate=_gate(bridge, evidence, embed([normalise(meaning) for _, meaning in pairs])))
 

@@ -15,6 +15,7 @@ from babelens.models.calibration import Calibration, text_traits
 from babelens.models.text_side import TextSide
 from babelens.store import codec
 from babelens.tagging import scoring
+from babelens.text.augmentation import fragment
 from babelens.text.normalise import normalise
 from babelens.vectors import Array, Vectors
 
@@ -23,6 +24,7 @@ _FEW = 50
 """Photos in a small library on the caption's own subject that lacks the caption's photo."""
 _LOSS_OF_A_HIT = 4
 """Cutting off a caption's photo is this many times worse than showing one for nothing."""
+_QUERIES, _FEWEST_HITS = 600, 8
 
 _Sample = tuple[Array, bool, float]
 """Rows of signs, whether they are relevant, and their weight together."""
@@ -63,6 +65,38 @@ def fit_calibration(side: TextSide, photos: Photos) -> Calibration:
         tag=_tag_weights(side, images, shows),
         mean_image=mean,
         mean_hubness=side.hubness(images).mean(keepdims=True),
+    )
+
+
+def fit_to_captions(side: TextSide, images: Vectors, captions: Sequence[Sequence[str]]) -> Calibration | None:
+    """From each image's normalised captions alone. None if the model finds too few of the images.
+
+    Fragments of the captions stand in for short queries, and an image shows what its captions say.
+    """
+    chance, written = random.Random(0), sorted({text for own in captions for text in own})
+    whole = chance.sample(written, min(len(written), _QUERIES))
+    texts = sorted({*whole, *(" ".join(fragment(text.split(), chance)) for text in whole)})
+    said = [f" {' | '.join(own)} " for own in captions]
+    relevant = np.array([[f" {text} " in own for own in said] for text in texts])
+    scores, traits = _scored(side, texts, images)
+    draws = np.random.default_rng(0).random(scores.shape)
+    others = ~relevant & (draws < _FEW / len(images))
+    # Such words as "in the" fit too many photos to ask for any.
+    telling = (relevant.mean(1) <= 0.25) & others.any(1)
+    found = telling & np.take_along_axis(relevant, scores.argmax(1)[:, None], 1)[:, 0]
+    if found.sum() < _FEWEST_HITS:
+        return None
+    hits = np.column_stack([scores.max(1), traits])[found]
+    misses = np.column_stack([np.where(others, scores, -1).max(1), traits])[telling]
+    text = _logistic([(hits, True, _LOSS_OF_A_HIT), (misses, False, 1)], scale=100)
+
+    # With no judged photos, an image's nearest neighbour counts as relevant, and a typical one as not.
+    mean, cosines = images.mean(0), np.sort(images @ images.T)
+    near, far = (np.column_stack([cosines[:, place], images @ mean]) for place in (-2, len(images) // 2 - 1))
+    image = _logistic([(near, True, 1), (far, False, 1)], scale=100)
+    hubness = side.hubness(images).mean(keepdims=True)
+    return (
+        Calibration(text, image, scoring.UNCALIBRATED, mean, hubness) if min(text[0], image[0]) > 0 else None
     )
 
 

@@ -1,0 +1,61 @@
+"""`babelens train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from babelens.cli.options import AsJson
+from babelens.cli.output import show, show_json, tell
+from babelens.cli.progress import showing_progress
+from babelens.errors import BadInput
+from babelens.machine import require
+
+
+def train(
+    recipe: Annotated[str | None, Argument(help="A shipped recipe's name, or a TOML file.")] = None,
+    data: Annotated[Path | None, Option(help="A data set's folder or table, or a catalogue.")] = None,
+    out: Annotated[Path | None, Option(help="A new folder, or that of a run to go on with.")] = None,
+    small: Annotated[bool, Option("--small", help="Towers and a teacher that a CPU can train.")] = False,
+    steps: Annotated[int | None, Option(min=1, help="Steps in each stage, in place of its epochs.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")
+    ] = None,
+    listing: Annotated[bool, Option("--list", help="Name the shipped recipes.")] = False,
+    showing: Annotated[bool, Option("--show", help="Print the recipe with every key, and stop.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train or tune a model. Its folder works as --model. The same command resumes a stopped run.
+
+    \b
+    babelens train adapt --data catalogue.csv --out shop-model
+    babelens train clip-sigrot --small --data czech-photos --out czech --set seed=1
+    babelens train three-stage --show > my-recipe.toml
+    """
+    from babelens.training import recipes
+
+    if listing:
+        for name in recipes.shipped():
+            show_json(
+                {"name": name, "description": recipes.read_recipe(name).description}
+            ) if as_json else show(name)
+        return
+    if recipe is None:
+        raise BadInput(f"Name a recipe: a TOML file, or one of {', '.join(recipes.shipped())}.")
+    chosen = recipes.read_recipe(recipe, settings or (), small=small, steps=steps)
+    require("train", "Training")
+    if showing:
+        show_json(chosen.model_dump()) if as_json else print(recipes.as_toml(chosen), end="")
+        return
+    if data is None or out is None:
+        raise BadInput("Training needs both --data, a data set, and --out, a new folder for the model.")
+
+    from babelens.training.gradient import run
+
+    with showing_progress() as progress:
+        outcome = run.train(chosen, data, out, progress, tell)
+    if outcome and as_json:
+        show_json(outcome)
+    elif outcome:
+        show(outcome.summary())
+        show(f"Use it with --model {outcome.model}. Its report.html has the curves.")

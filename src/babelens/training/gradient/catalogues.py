@@ -1,0 +1,51 @@
+"""A catalogue as a data set: its captions are made from its columns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from babelens.datasets import Dataset, Skipped
+from babelens.datasets.columns import Columns
+from babelens.datasets.layouts import find_layout
+from babelens.datasets.samples import Record
+from babelens.errors import BadInput
+
+_FIELD = re.compile(r"\{([^{}]+)\}")
+
+
+def open_captioned(path: Path, templates: Sequence[str]) -> tuple[Dataset, list[str]]:
+    """The data set, and notes on it. A table with neither captions nor templates gives its titles."""
+    path, notes = path.expanduser().absolute(), []
+    catalogues = sorted(path.glob("catalog*.*")) if path.is_dir() and not any(path.glob("captions*")) else []
+    layout = find_layout(catalogues[0] if len(catalogues) == 1 else path)
+    columns = next((list(row.cells) for row in layout.read(layout.files[0]) if isinstance(row, Record)), [])
+    if not (templates or {"caption", "label"}.intersection(columns)):
+        titles = (name for end in ("title", "name") for name in columns if name.lower().endswith(end))
+        if title := next(titles, None):
+            templates = [f"{{{title}}}"]
+            notes.append(f"The column {title} serves as the captions. Set data.captions for others.")
+    if not templates:
+        return Dataset(layout), notes
+
+    fields = [field for template in templates for field in _FIELD.findall(template)]
+    places = Columns(fields, {}).find(columns)
+    if missing := [field for field in fields if field not in places]:
+        raise BadInput(
+            f"data.captions names {{{missing[0]}}}, and {layout.files[0]} has {', '.join(columns)}."
+        )
+
+    def filled(template: str, record: Record) -> str | None:
+        cells = {field: record.cells.get(columns[places[field]]) for field in _FIELD.findall(template)}
+        if any(cell in (None, "") or cell != cell for cell in cells.values()):
+            return None
+        return _FIELD.sub(lambda field: str(cells[field[1]]), template)
+
+    def read(file: Path) -> Iterator[Record | Skipped]:
+        for record in layout.read(file):
+            if isinstance(record, Record):
+                captions = [caption for template in templates if (caption := filled(template, record))]
+                record = replace(record, cells=record.cells | {"caption": captions or None})
+            yield record
+
+    return Dataset(replace(layout, read=read)), notes

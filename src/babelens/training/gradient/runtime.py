@@ -1,0 +1,75 @@
+"""Where a run computes: the device, the precision, and the processes that share each batch."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from babelens.models.encoders import asked_device, usable_gpu
+from babelens.training.recipes.schema import Schedule
+from babelens.work import batched
+
+T = TypeVar("T")
+
+
+class Runtime:
+    """Every process draws the same batch, computes its share of the rows, and takes the same loss."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._accelerator = Accelerator(cpu=asked_device() in ("cpu", "onnx") or not usable_gpu())
+        self.device: torch.device = self._accelerator.device
+        self.rank: int = self._accelerator.process_index
+        self.processes: int = self._accelerator.num_processes
+        self.cache, self._chunk_size = schedule.cache, schedule.chunk_size
+        asked = schedule.precision
+        self.bfloat16 = _fast_in_bfloat16(self.device) if asked == "auto" else asked == "bfloat16"
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+    def spread(self, function: Callable[[Sequence[T]], Tensor], rows: Sequence[T]) -> Tensor:
+        """`function(rows)`, with its gradient, for a function that treats each row alone."""
+        if self.processes == 1 or len(rows) < self.processes:
+            return self._in_chunks(function, rows)
+        start, end = (len(rows) * rank // self.processes for rank in (self.rank, self.rank + 1))
+        share = self._in_chunks(function, rows[start:end])
+        before, after = (share.new_zeros(count, *share.shape[1:]) for count in (start, len(rows) - end))
+        own = torch.cat([before, share, after])
+        whole: Tensor = self._accelerator.reduce(own.detach(), "sum")
+        # Gradients are averaged over the processes, and only this one has any for these rows.
+        return whole + self.processes * (own - own.detach())
+
+    def average_gradients(self, parameters: Iterable[Tensor]) -> None:
+        if self.processes > 1:
+            gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+            mean = self._accelerator.reduce(torch.cat([gradient.ravel() for gradient in gradients]), "mean")
+            for gradient, part in zip(gradients, mean.split([g.numel() for g in gradients]), strict=True):
+                gradient.copy_(part.view(gradient.shape))
+
+    def meet(self) -> None:
+        self._accelerator.wait_for_everyone()
+
+    def _in_chunks(self, function: Callable[[Sequence[T]], Tensor], rows: Sequence[T]) -> Tensor:
+        """Gradient caching: the loss sees every row, and only one chunk's activations are held at a time.
+
+        A chunk runs again, with the same random draws, once the gradient of its vectors is known.
+        """
+        if not 0 < self._chunk_size < len(rows):
+            return function(rows)
+        chunks = batched(rows, self._chunk_size)
+        # The empty tensor tells `checkpoint` which device's random state to keep.
+        here = torch.empty(0, device=self.device)
+        return torch.cat(
+            [checkpoint(lambda some, _: function(some), chunk, here, use_reentrant=False) for chunk in chunks]
+        )
+
+
+def _fast_in_bfloat16(device: torch.device) -> bool:
+    """Hardware without it emulates it, many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())

@@ -1,0 +1,151 @@
+"""Every key that a recipe can have. docs/training.md explains them."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from babelens.models.checkpoints import DEFAULT_MODEL
+from babelens.text.languages import language_tag
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class TowerRecipe(Section):
+    model: str
+    pooling: Literal["mean", "first", "own"] = "mean"
+    projection: Literal["linear", "mlp", "none"] = "linear"
+    trained_layers: NonNegativeInt | Literal["all"] = 0
+    """From the top. `all` takes in the embeddings too."""
+    lora_rank: NonNegativeInt = 0
+    rate: NonNegativeFloat = 5e-5
+    head_rate: NonNegativeFloat = 2e-4
+    dropout: bool = False
+
+
+class ImageRecipe(TowerRecipe):
+    side: Annotated[int, Field(ge=16, le=2048)] | None = None
+
+
+class TextRecipe(TowerRecipe):
+    max_tokens: Annotated[int, Field(ge=4)] = 64
+    segment_vietnamese: bool = False
+
+
+class TeacherRecipe(Section):
+    model: str = DEFAULT_MODEL
+    vectors: str | None = None
+    """A table that stands in for the model."""
+    temperature: PositiveFloat = 0.05
+
+
+class DataRecipe(Section):
+    languages: list[str] = []
+    captions: list[str] = []
+    """Templates over a catalogue's columns, such as "{colour} {type}"."""
+    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1
+
+    @field_validator("languages", mode="before")
+    @classmethod
+    def _tags(cls, given: object) -> object:
+        listed = given.replace(",", " ").split() if isinstance(given, str) else given
+        return [language_tag(str(tag)) for tag in listed] if isinstance(listed, list) else listed
+
+
+class OptimiserRecipe(Section):
+    rate: NonNegativeFloat = 2e-4
+    """For the temperature, and for the heads that only a loss uses."""
+    weight_decay: NonNegativeFloat = 0.01
+    epsilon: PositiveFloat = 1e-8
+    warm_up: Share = 0.1
+    clip: PositiveFloat = 1.0
+
+
+class AugmentationRecipe(Section):
+    crop: Annotated[float, Field(gt=0, le=1)] = 0.7
+    """The least share of the area that stays."""
+    rotation: Annotated[float, Field(ge=0, le=180)] = 15.0
+    flip: Share = 0.5
+    jitter: Share = 0.2
+
+
+class TransportRecipe(Section):
+    epsilon: PositiveFloat = 0.05
+    penalty: PositiveFloat = 0.5
+    iterations: PositiveInt = 50
+    regulariser: Literal["entropy", "kl"] = "entropy"
+    graph: Annotated[list[NonNegativeFloat], Field(min_length=4, max_length=4)] = [1.0, 1.0, 1.0, 1.0]
+    """The weights of the teacher's text-text, image-image, text-image and image-text similarities."""
+
+
+Loss = Literal[
+    "infonce",
+    "sigmoid",
+    "translation",
+    "back_translation",
+    "hard_negative",
+    "sigrot",
+    "masked_lm",
+    "vision_masked_lm",
+    "instance",
+    "domain",
+    "distillation",
+    "imitation",
+]
+
+
+class Stage(Section):
+    losses: dict[Loss, NonNegativeFloat]
+    epochs: NonNegativeInt = 1
+    steps: PositiveInt | None = None
+    """In place of `epochs`, unless that is 0."""
+    rate_factor: PositiveFloat = 1.0
+    augment: bool = False
+    mixed: bool = False
+    """Whether each image brings a translation beside its caption. The translation loss implies it."""
+
+    @property
+    def weights(self) -> dict[Loss, float]:
+        return {name: weight for name, weight in self.losses.items() if weight and self.epochs}
+
+
+class Schedule(Section):
+    """What the loop needs, whatever it trains."""
+
+    description: str = ""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    chunk_size: NonNegativeInt = 0
+    precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    cache: bool = True
+    save_seconds: NonNegativeFloat = 60.0
+    data: DataRecipe = DataRecipe()
+    optimiser: OptimiserRecipe = OptimiserRecipe()
+    stages: Annotated[dict[str, Stage], Field(min_length=1)]
+
+
+class Recipe(Schedule):
+    """For an image tower and a text tower that meet in one space."""
+
+    dimensions: PositiveInt = 512
+    """Unless a tower has no projection, which gives the space its own."""
+    temperature: PositiveFloat = 0.07
+    margin: NonNegativeFloat = 0.2
+    bridge: bool = False
+    image: ImageRecipe
+    text: TextRecipe
+    teacher: TeacherRecipe = TeacherRecipe()
+    augmentation: AugmentationRecipe = AugmentationRecipe()
+    transport: TransportRecipe = TransportRecipe()
