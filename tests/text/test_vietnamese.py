@@ -1,6 +1,6 @@
 import pytest
 
-from babelens.text.vietnamese import Diacritics, bare, may_be_bare
+from babelens.text.vietnamese import Diacritics, bare, may_be_bare, segment
 
 EXAMPLES = Diacritics(["con chó đen", "con chó", "đi chợ", "đi chợ", "đi chợ", "cái đèn"])
 
@@ -26,3 +26,9 @@ def test_neighbours_choose_the_spelling_and_the_rest_stays(text):
 
 def test_unseen_neighbours_are_not_attested():
     assert [EXAMPLES.restore(text)[1] for text in ("con cho den", "con cho bay", "den con")] == [1, 0.5, 0]
+
+
+def test_syllables_are_joined_into_the_fewest_words():
+    compounds = {"xe_đạp", "xe_đạp_điện", "điện_thoại"}
+    assert segment("xe đạp điện, xe, đạp", compounds) == "xe_đạp_điện , xe , đạp"
+    assert segment("xe đạp điện thoại", compounds) == "xe_đạp điện_thoại"

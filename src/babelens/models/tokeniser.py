@@ -1,5 +1,7 @@
 """A trained text tower's tokens, the same in training and in use."""
 
+import re
+from collections.abc import Callable, Sized
 from typing import TYPE_CHECKING, NamedTuple
 
 from babelens.models.trained import Wording
@@ -33,9 +35,17 @@ class Tokeniser:
 
     def __call__(self, text: str) -> Tokens:
         wording = self.wording
+        text = recase(text, self.backend.encode) if wording.recased else text
         encoding = self.backend.encode(segment(text, self.compounds) if wording.segmented else text)
         ids = [token if token < wording.vocabulary else wording.unknown for token in encoding.ids]
         ordinary = [at for at, special in enumerate(encoding.special_tokens_mask) if not special]
         if wording.padding is not None:
             ids += [wording.padding] * (wording.length - len(ids))
         return Tokens(ids or [wording.unknown], ordinary, not encoding.overflowing)
+
+
+def recase(text: str, pieces: Callable[[str], Sized]) -> str:
+    """A cased encoder knows names and German nouns by their capitals: they then split into fewer pieces."""
+    return re.sub(
+        r"[^\W\d]{4,}", lambda word: min(word[0], word[0].capitalize(), key=lambda w: len(pieces(w))), text
+    )

@@ -57,6 +57,8 @@ class Wording:
     length: int
     padding: int | None
     """The token that fills each text to `length`, for a tower that was trained to read its padding."""
+    recased: bool
+    """Whether words get back the capital that normalising took, where the tower knows them better with it."""
     segmented: bool
     """Whether Vietnamese syllables are joined into words."""
     vocabulary: int

@@ -67,6 +67,11 @@ class DualEncoder(Objective):
         images = shared(self.image, [example.picture for example in examples])
         return validation.by_language(examples, images, lambda texts: shared(self.text, texts))
 
+    def rehearse(self, progress: Progress) -> None:
+        from babelens.training.release.writing import rehearse
+
+        rehearse(self, progress)
+
     def write(self, folder: Path, progress: Progress) -> None:
         from babelens.training.release.writing import write_model
 

@@ -35,6 +35,9 @@ class Objective(nn.Module):
     def validate(self) -> dict[str, Figures]:
         """For each language. The checkpoint with the best `mean_recall` is kept."""
 
+    def rehearse(self, progress: Progress) -> None:
+        """Before training, try whatever `write` could fail at."""
+
     @abstractmethod
     def write(self, folder: Path, progress: Progress) -> None:
         """The finished model."""

@@ -41,6 +41,7 @@ def train(
         tell(f"{folder.path} already holds this run's model. Nothing was changed.")
         return None if runtime.rank else Outcome(**done | {"model": str(folder.path)})
     objective = prepare(recipe, corpus, runtime, progress)
+    objective.rehearse(progress)
     skips = [f"Skipped {skip}" for skip in corpus.skipped[:_SKIPS_TOLD]]
     for line in (*skips, *notes, *corpus.notes, *objective.notes):
         tell(line)

@@ -38,10 +38,8 @@ class Runtime:
         start, end = (len(rows) * rank // self.processes for rank in (self.rank, self.rank + 1))
         share = self._in_chunks(function, rows[start:end])
         before, after = (share.new_zeros(count, *share.shape[1:]) for count in (start, len(rows) - end))
-        own = torch.cat([before, share, after])
-        whole: Tensor = self._accelerator.reduce(own.detach(), "sum")
-        # Gradients are averaged over the processes, and only this one has any for these rows.
-        return whole + self.processes * (own - own.detach())
+        whole: Tensor = _Sum.apply(torch.cat([before, share, after]), self._accelerator)  # type: ignore[no-untyped-call]
+        return whole
 
     def average_gradients(self, parameters: Iterable[Tensor]) -> None:
         if self.processes > 1:
@@ -68,8 +66,21 @@ class Runtime:
         )
 
 
+class _Sum(torch.autograd.Function):
+    """Over the processes. Each may use any row of the result, so the gradient is summed over them too."""
+
+    @staticmethod
+    def forward(context: Any, own: Tensor, accelerator: Accelerator) -> Any:
+        context.accelerator = accelerator
+        return accelerator.reduce(own, "sum")
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        return context.accelerator.reduce(gradients[0].contiguous(), "sum"), None
+
+
 def _fast_in_bfloat16(device: torch.device) -> bool:
     """Hardware without it emulates it, many times slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())

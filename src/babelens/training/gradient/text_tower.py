@@ -21,7 +21,7 @@ from babelens.training.gradient.tower import Inputs, Tower
 from babelens.training.recipes.schema import TextRecipe
 from babelens.work import batched
 
-PROBES = ["a dog", "an astronaut in an orange suit smiles beside a flag", "một tách cà phê"]
+PROBES = ["a dog", "an astronaut in an orange suit smiles beside a flag", "two cups of coffee"]
 
 _HIDDEN_SHARE = 0.15
 _ALIKE = 32
@@ -97,6 +97,7 @@ class TextTower(Tower[str]):
         return Wording(
             length=positions if padded else min(recipe.max_tokens, positions - 2),
             padding=published.pad_token_id if padded else None,
+            recased=not (self.dual or recipe.segment_vietnamese),
             segmented=recipe.segment_vietnamese,
             vocabulary=min(len(self.table), len(published)),
             unknown=published.unk_token_id or 0,

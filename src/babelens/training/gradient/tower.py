@@ -132,9 +132,10 @@ class Tower(nn.Module, Generic[T]):
 
     def _load(self) -> tuple[Any, nn.Module]:
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-        model, loading = load_pretrained(
-            transformers.AutoModel, self.checkpoint, dtype=torch.float32, output_loading_info=True
-        )
+        # On a CPU, the fused attention's backward pass takes as long as all the rest of a step.
+        attention = "eager" if self.runtime.device.type == "cpu" else None
+        options = {"dtype": torch.float32, "attn_implementation": attention, "output_loading_info": True}
+        model, loading = load_pretrained(transformers.AutoModel, self.checkpoint, **options)
         # A masked language model has no pooler, and needs none unless the recipe asks for it.
         unused = () if self.recipe.pooling == "own" else ("pooler.",)
         if missing := sorted(name for name in loading["missing_keys"] if not name.startswith(unused)):

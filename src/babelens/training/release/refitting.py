@@ -30,6 +30,11 @@ _QUERIES, _NAMES, _CAPTIONS = 200, 80, 160
 _BRIDGE_EFFORT = 0.12
 
 
+def fetch_for_refit(model: DualEncoder, progress: Progress) -> None:
+    if model.recipe.bridge and not model.adapts:
+        Model(progress=progress, plain=True).text_side.interpreter.reader()
+
+
 def refit(model: DualEncoder, progress: Progress) -> Bundle:
     job = _Refit(model, progress)
     parent = Model(model.text.checkpoint.name, progress, remember=True)
