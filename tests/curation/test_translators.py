@@ -144,3 +144,16 @@ def test_each_family_is_told_the_languages_its_own_way(
     assert asked[0] in seen and seen[-1] == asked[1]
     with pytest.raises(BadInput, match="does not translate from brx to en"):
         Translating(translator, memo)([Caption("a", "brx")], "en")
+
+
+def test_a_checkpoint_laid_out_as_madlads_is_read_right(tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    folder = write_translator(tmp_path, ["<2en>"], "T5", tie_word_embeddings=False)
+    weights = load_file(tmp_path / "model.safetensors")
+    table = weights.pop("shared.weight")
+    weights |= {"decoder.embed_tokens.weight": table, "lm_head.weight": -table}
+    save_file(weights, tmp_path / "own.safetensors", {"format": "pt"})
+    (tmp_path / "own.safetensors").replace(tmp_path / "model.safetensors")
+    network = Local(folder)._network
+    assert network.encoder.embed_tokens.weight.equal(table) and network.lm_head.weight.equal(-table)

@@ -110,6 +110,9 @@ class Local:
         )
         if missing := sorted(loading["missing_keys"]):
             raise ModelError(f"{self.name} lacks weights such as {missing[0]}, which would be random.")
+        # MADLAD stores only the decoder's copy, and some versions of transformers then give the encoder the
+        # output layer's weights instead.
+        network.get_encoder().set_input_embeddings(network.get_decoder().get_input_embeddings())
         return network.eval().to(device)
 
 
