@@ -101,12 +101,13 @@ def postgres_server():
 
 
 @pytest.fixture
-def location(request, tmp_path, monkeypatch):
+def location(request, tmp_path, tiny_cache, monkeypatch):
     """Where `library` is: a folder, or under `postgres.on_both` also an empty database."""
     if getattr(request, "param", "sqlite") == "sqlite":
         return tmp_path / "library"
     server = request.getfixturevalue("postgres_server")
     server.sql("DROP SCHEMA IF EXISTS babelens_library CASCADE")
+    shutil.rmtree(tiny_cache / "libraries", ignore_errors=True)
     monkeypatch.setenv("PGPASSWORD", postgres.PASSWORD)  # So that `library.path` opens it too.
     return server.url()
 
