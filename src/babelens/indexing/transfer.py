@@ -16,6 +16,7 @@ from babelens.models.model import Model
 from babelens.store import spaces, transfer
 from babelens.store.database import Database
 from babelens.store.filters import Filter
+from babelens.store.rounding import Rounding
 from babelens.store.spaces import Space
 from babelens.store.status import Skipped, count_images
 from babelens.store.transfer import Batch, Merge
@@ -46,9 +47,11 @@ def import_(database: Database, models: ModelChoice, file: Path, progress: Progr
             if not source.space:
                 _recognise(model, batch, file)
         space = space or Indexer(database, models, progress).begin()[1]
+        bundle = model.text_side.bundle
+        rounding = Rounding(bundle.bridge.bank if bundle else np.empty((0, dimensions), np.float32))
         for batch in _tracked(source.batches(dimensions), "Importing", source.count, progress):
             with database.writing() as db:
-                outcomes = Merge(db, space, batch).run()
+                outcomes = Merge(db, space, batch, rounding).run()
             counts = Counter(outcomes)
             report.added += counts["added"]
             report.updated += counts["updated"]

@@ -1,6 +1,6 @@
 """Scoring the index against queries, and turning its best rows into hits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,10 @@ from babelens.search.query import Query
 from babelens.store import codec
 from babelens.store.database import Connection
 from babelens.store.filters import Filter
-from babelens.store.index import View
 from babelens.store.items import Item, items_showing, read_items
 from babelens.store.spaces import fingerprints
-from babelens.vectors import Array, Scores, best
-from babelens.work import batched
+from babelens.store.view import Aim, Selection, Shortlist, View
+from babelens.vectors import Array, Scores
 
 RELEVANT = 0.5
 """The relevance from which a hit passes the cut-off."""
@@ -23,7 +22,8 @@ _MARGIN = 32
 """Extra candidates, since the scan's order is slightly off."""
 _FOLDING_MARGIN = 256
 """Copies rank close together, and those within this many places of a page are listed."""
-_SCORES_AT_ONCE = 20_000_000
+_TRIED = 192
+"""The best rows that a filter is tried on, before all that pass it are listed."""
 
 
 @dataclass(frozen=True)
@@ -43,32 +43,45 @@ class Ranking:
     db: Connection
     view: View
     chosen: Filter
-    allowed: Array | None
-    """The positions in `view` that pass the filter, or None for all."""
+    selection: Callable[[], Selection]
+    """The rows of `view` that pass the filter. Listing them takes time in proportion to their number."""
 
     def hits(
         self, queries: Sequence[Query], limit: int, cutoff: bool, offset: int = 0, fold: bool = False
     ) -> Iterator[list[Hit]]:
-        for batch in batched(queries, max(1, _SCORES_AT_ONCE // len(self.view))):
-            cosines = self.view.cosines(np.concatenate([query.vectors for query in batch]))
-            ends = np.cumsum([len(query.vectors) for query in batch])
-            for query, its_cosines in zip(batch, np.split(cosines, ends[:-1]), strict=True):
-                yield self._best(
-                    query, query.scores(its_cosines, self.view.hubness), limit, cutoff, offset, fold
-                )
+        aims = [Aim(query.vectors, float(query.terms.hub_weight[0]), query.scores) for query in queries]
+        for query, shortlist in zip(queries, self.view.shortlists(aims), strict=True):
+            yield self._best(query, self._filtered(shortlist), limit, cutoff, offset, fold)
+
+    def _filtered(self, shortlist: Shortlist) -> Callable[[int], tuple[Array, Scores]]:
+        """In a large library, a filter that many of the best rows pass is tested on those alone."""
+        if self.chosen == Filter():
+            return lambda count: shortlist(count, None)
+        positions, estimates = shortlist(_TRIED, None) if self.view.cells else (np.empty(0, int),) * 2
+        contents = self.view.contents_at(positions).tolist()
+        passing = np.isin(contents, list(items_showing(self.db, contents, self.chosen)))
+        return lambda count: (
+            (positions[passing][:count], estimates[passing][:count])
+            if count <= passing.sum()
+            else shortlist(count, self.selection())
+        )
 
     def _best(
-        self, query: Query, estimates: Scores, limit: int, cutoff: bool, offset: int, fold: bool
+        self,
+        query: Query,
+        shortlist: Callable[[int], tuple[Array, Scores]],
+        limit: int,
+        cutoff: bool,
+        offset: int,
+        fold: bool,
     ) -> list[Hit]:
-        if self.allowed is not None:
-            estimates = estimates[self.allowed]
         # Rows may be of deleted pictures, or share an item, so look further until there are enough items.
         end = offset + limit
         count = end + (_FOLDING_MARGIN if fold else _MARGIN)
         asked = query.vectors @ codec.rotation(query.vectors.shape[1])
         while True:
-            top = best(estimates, count)
-            rows = self.view.rows(top if self.allowed is None else self.allowed[top])
+            positions, estimates = shortlist(count)
+            rows = self.view.rows(positions)
             vectors = codec.rotated(rows)
             # Unlike a matrix product, this rounds a row the same however many there are, so pages agree.
             cosines = np.einsum("qd,rd->qr", asked, vectors)
@@ -78,7 +91,7 @@ class Ranking:
             order = order[relevance[order] >= RELEVANT] if cutoff and query.calibrated else order
             complete = len(order) < count
             if not complete:  # A row that was left out could outscore those this near the last estimate.
-                order = order[scores[order] > estimates[top[-1]] + np.abs(scores - estimates[top]).max()]
+                order = order[scores[order] > estimates[-1] + np.abs(scores - estimates).max()]
             owners = items_showing(self.db, rows["content"][order].tolist(), self.chosen)
             found: dict[str, int] = {}
             for row in order.tolist():

@@ -11,21 +11,24 @@ from babelens.search.query import Query
 from babelens.search.ranking import Hit, Ranking
 from babelens.search.reading import ImageSource, Weighted, image_source, weighted
 from babelens.store import codec
-from babelens.store.database import Database, counter
+from babelens.store.cell_files import Correction
+from babelens.store.database import Connection, Database, counter
 from babelens.store.filters import Filter
-from babelens.store.index import Correction, Index
+from babelens.store.index import Index
 from babelens.store.items import check_page, contents_passing, item_contents
 from babelens.store.spaces import Space, read_vectors
-from babelens.vectors import Array, Vectors, unit
+from babelens.store.view import Selection, View
+from babelens.vectors import Vectors, unit
+from babelens.work import Progress, quiet
 
 _FILTERS_KEPT = 16
 
 
 class Searcher:
-    def __init__(self, database: Database, space: Space, model: Model) -> None:
+    def __init__(self, database: Database, space: Space, model: Model, progress: Progress = quiet) -> None:
         self.database, self.space, self.model = database, space, model
-        self._index = Index(database.folder, space, Correction(model.correction, model.hubness))
-        self._passing: dict[tuple[int, Filter], Array] = {}
+        self._index = Index(database, space, Correction(model.correction, model.hubness), progress)
+        self._selections: tuple[View | None, int, dict[Filter, Selection]] = None, 0, {}
 
     def search(
         self,
@@ -61,17 +64,22 @@ class Searcher:
 
     def prepare(self) -> None:
         """Bring the index up to date, so that the next search need not."""
-        with self.database.reading() as db:
-            self._index.view(db)
+        self._index.prepare()
 
     @contextmanager
     def ranking(self, chosen: Filter) -> Iterator[Ranking]:
         with self.database.reading() as db:
-            view, allowed = self._index.view(db), None
-            if chosen != Filter():
-                key = (counter(db, "revision"), chosen)
-                if (passing := self._passing.get(key)) is None:
-                    passing = contents_passing(db, chosen)
-                    self._passing = dict(list(self._passing.items())[-_FILTERS_KEPT:]) | {key: passing}
-                allowed = np.flatnonzero(np.isin(view.contents, passing, kind="table"))
-            yield Ranking(db, view, chosen, allowed)
+            view = self._index.view(db)
+            chosen.where(db)  # A filter that names nothing is a mistake, whatever the search finds.
+            yield Ranking(db, view, chosen, lambda: self._selection(db, view, chosen))
+
+    def _selection(self, db: Connection, view: View, chosen: Filter) -> Selection:
+        *moment, kept = self._selections
+        if moment != [view, revision := counter(db, "revision")]:
+            kept = {}
+        if chosen not in kept:
+            kept = dict(list(kept.items())[-_FILTERS_KEPT:]) | {
+                chosen: view.select(contents_passing(db, chosen))
+            }
+            self._selections = view, revision, kept
+        return kept[chosen]

@@ -16,13 +16,14 @@ from babelens.store.database import Connection, first, rows_for
 from babelens.store.filters import Filter
 from babelens.store.folders import Place, roots
 from babelens.store.paths import PHOTO, rootless_within
+from babelens.store.rounding import Rounding
 from babelens.store.spaces import Content, Space
 from babelens.vectors import Vectors
 
 Outcome = Literal["added", "updated", "unchanged", "held"]
 """A path is "held" where an indexed folder has another picture."""
 
-_SAME_VECTOR = 0.9999
+_SAME_VECTOR = 0.9998
 """The cosine that storing a vector keeps."""
 _SAME_PICTURE = 0.98
 """The cosine that two runtimes reach on one file."""
@@ -84,8 +85,8 @@ class _Image:
 class Merge:
     """One batch going into the record. An image is known by its path, within its catalogue item if any."""
 
-    def __init__(self, db: Connection, space: Space, batch: Batch) -> None:
-        self._db, self._space, self._batch = db, space, batch
+    def __init__(self, db: Connection, space: Space, batch: Batch, rounding: Rounding) -> None:
+        self._db, self._space, self._batch, self._rounding = db, space, batch, rounding
         self._images = _images_at(db, [row.path for row in batch.rows])
         keys = {image.key for image in self._images.values()} | {row.key for row in batch.rows if row.key}
         self._vectors = _vectors_of(db, space, list(keys))
@@ -99,17 +100,24 @@ class Merge:
     def run(self) -> list[Outcome]:
         outcomes = [self._take(at, row) for at, row in enumerate(self._batch.rows)]
         db, rows = self._db, self._batch.rows
-        if new := self._new:
-            spaces.add_contents(db, [Content(key, *rows[at][5:]) for key, at in new.items()])
-            spaces.add_vectors(db, self._space, list(new), self._batch.vectors[list(new.values())])
+        spaces.add_contents(db, [Content(key, *rows[at][5:]) for key, at in self._new.items()])
+        keys = list(self._new.keys() | {image.key for image in self._changed.values()})
+        ids = dict(rows_for(db, "SELECT key, id FROM contents WHERE key IN ({keys})", keys))
+        if self._new:
+            encoded = db.vector_values(self._rounding.encode(self._batch.vectors[list(self._new.values())]))
+            db.executemany(
+                "INSERT INTO vectors (content, space, part, data) VALUES (?, ?, '', ?)"
+                " ON CONFLICT DO NOTHING",
+                [(ids[key], self._space.id, data) for key, data in zip(self._new, encoded, strict=True)],
+            )
         db.executemany(
-            "UPDATE images SET item = ?, content = (SELECT id FROM contents WHERE key = ?) WHERE id = ?",
-            [(image.item, image.key, image.number) for image in self._changed.values() if image.number],
+            "UPDATE images SET item = ?, content = ? WHERE id = ?",
+            [(image.item, ids[image.key], image.number) for image in self._changed.values() if image.number],
         )
         db.executemany(
-            "INSERT INTO images (item, content, path, type) SELECT ?, id, ?, ? FROM contents WHERE key = ?",
+            "INSERT INTO images (item, content, path, type) VALUES (?, ?, ?, ?)",
             [
-                (image.item, path, image.type or type_of(os.fsdecode(path)), image.key)
+                (image.item, ids[image.key], path, image.type or type_of(os.fsdecode(path)))
                 for (_, path), image in self._changed.items()
                 if not image.number
             ],

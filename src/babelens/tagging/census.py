@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from babelens.machine import replacing
-from babelens.store.index import View
+from babelens.store.view import View
 from babelens.tagging.tagger import MOST_TAGS, Tagger
 from babelens.vectors import Array
 
