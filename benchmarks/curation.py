@@ -50,7 +50,9 @@ def score_plainly(pool, out):
     from transformers import AutoModel, AutoProcessor
 
     name = "google/siglip2-base-patch16-224"
-    model, processor = AutoModel.from_pretrained(name).eval(), AutoProcessor.from_pretrained(name)
+    model, processor = (
+        kind.from_pretrained(name, local_files_only=True) for kind in (AutoModel, AutoProcessor)
+    )
     with (pool / "captions.tsv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     photos = {path: at for at, path in enumerate(dict.fromkeys(row["image"] for row in rows))}

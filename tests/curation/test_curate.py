@@ -162,6 +162,8 @@ def test_mistakes_are_named(pool, tmp_path, model):
         Curation(select=Select.UNION)
     with pytest.raises(BadInput, match=r"'eng'.*English"):
         curate(pool, tmp_path / "out", Curation(translator=Column("eng")), model)
+    with pytest.raises(BadInput, match="Every usable row shows a test image"):
+        curate(pool, tmp_path / "out", Curation(against=[pool]), model)
     with pytest.raises(BadInput, match=r"No row can be used.*absent"):
         curate(write_pool(tmp_path / "bad", [("absent.jpg", "a dog")]), tmp_path / "none", model=model)
 

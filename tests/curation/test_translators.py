@@ -77,6 +77,12 @@ def test_glossary_terms_are_kept_or_the_translation_is_dropped(memo, tmp_path):
     assert answers == [["Air Max SCHUH"], ["FAIR MAX"], ["中秋のmooncakeです"], []]
 
 
+def test_a_glossary_may_have_a_column_for_each_language(tmp_path):
+    (file := tmp_path / "terms.csv").write_text("id,term,de,pt_BR,sku\n1,mooncake,Mondkuchen,,A7\n", "utf-8")
+    renderings = [Glossary.read(file).hide("a mooncake", lang)[1]["XQ1"] for lang in ("de", "pt", "id")]
+    assert renderings == ["Mondkuchen", "mooncake", "mooncake"]
+
+
 def test_a_column_is_held_to_the_glossary_too(memo):
     captions = [
         Caption("Puma Schuh", "de", cells) for cells in ({"EN": "Puma shoe"}, {"EN": "cougar shoe"}, {})

@@ -170,7 +170,8 @@ class _Run:
         left, true = fates == Fate.LOW_SCORE, np.fmax(raw.probability, (translated or raw).probability)
         stays = selection.best_copies(groups, pictures[left], true[left], pixels)[pictures]
         drop(stays != pictures, Fate.DUPLICATE, stays)
-        left = fates == Fate.LOW_SCORE
+        if not (left := fates == Fate.LOW_SCORE).any():
+            raise BadInput("Every usable row shows a test image. Give --against another set than the pool.")
 
         def chosen(scored: Scored) -> Array:
             found = np.zeros(len(rows), bool)

@@ -70,13 +70,17 @@ def library_duplicates(searcher: Searcher, chosen: Filter, progress: Progress) -
     """Groups of items, the largest picture first. Each item has only those paths that show the picture."""
     with searcher.ranking(chosen) as ranking:
         db, view = ranking.db, ranking.view
-        passing = np.isin(view.contents, contents_passing(db, chosen))
-        contents = view.contents[passing]
-        wanted = np.zeros(view.contents.max(initial=0) + 1, bool)
-        wanted[contents] = True
+        passing = contents_passing(db, chosen)
+        wanted = np.zeros(passing.max(initial=0) + 2, bool)
+        wanted[passing] = True
+
+        def blocks() -> Iterator[Array]:
+            return (rows[wanted.take(rows["content"], mode="clip")] for rows in view.blocks())
+
+        contents = np.concatenate([passing[:0], *(rows["content"].copy() for rows in blocks())])
         prints = fingerprints(db, contents.tolist())
         numbers = find_copies(
-            (codec.rotated(rows[wanted[rows["content"]]]) for rows in view.blocks()),
+            map(codec.rotated, blocks()),
             [*map(prints.get, contents.tolist())],
             lambda row: [
                 source_of(db, file.path) for file in copies.files_of(db, [int(contents[row])], chosen)

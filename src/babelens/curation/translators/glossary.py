@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from babelens.datasets.tables import read_table
+from babelens.datasets.writing import one_line
 from babelens.errors import BadInput
 from babelens.text.languages import closest, language_tag
 from babelens.text.normalise import normalise
 from babelens.text.phrases import Phrases
 
 _ALIASES = {"translation": ["target", "rendering", "meaning"], "lang": ["language"]}
+_LANGUAGE_COLUMN = re.compile(r"(?i)(?!id$|n[or]$)[a-z]{2}([-_]([a-z]{2}|hans|hant|latn|cyrl))?")
+"""Longer headings are not taken for tags: "sku" and "url" are languages too."""
 
 
 class Term(NamedTuple):
@@ -33,11 +36,14 @@ class Glossary:
     def read(cls, path: Path) -> Self:
         terms = []
         for row in read_table(path, ["term"], _ALIASES):
-            term, translation, lang = (str(row.cells.get(name) or "").strip() for name in Term._fields)
+            term, translation, lang = (one_line(str(row.cells.get(name) or "")) for name in Term._fields)
             try:
                 if not normalise(term):
                     raise BadInput("there is no term. Fill it in, or delete the row.")
                 terms.append(Term(term, translation or None, language_tag(lang) if lang else None))
+                columns = filter(_LANGUAGE_COLUMN.fullmatch, row.cells)
+                given = {name: one_line(str(row.cells[name] or "")) for name in columns}
+                terms += [Term(term, text, language_tag(name)) for name, text in given.items() if text]
             except BadInput as error:
                 raise BadInput(f"{path}, line {row.line}: {error}") from None
         if not terms:
