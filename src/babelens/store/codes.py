@@ -98,8 +98,9 @@ class Scanner:
         options.nprobe = len(cells)
         if bitmap is not None:
             options.sel = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
-        query, cells, bases, out, ids = map(faiss.swig_ptr, (direction, cells, bases, scores, found))
-        self._index.search_preassigned_c(1, query, count, cells, bases, out, ids, False, options)
+        # A pointer does not keep its array alive, so each array stays under its own name.
+        query, *pointers = map(faiss.swig_ptr, (direction, cells, bases, scores, found))
+        self._index.search_preassigned_c(1, query, count, *pointers, False, options)
         return found[found >= 0], scores[found >= 0]
 
 
