@@ -101,7 +101,9 @@ def test_a_draw_pairs_english_with_its_own_translation(folder, colours):
     others = [row | {"pair": "x", "lang": "fr", "caption": "un drapeau"} for row in colours.rows[1::2]]
     corpus = read(write_table(folder / "captions.tsv", colours.rows + others))
     batch = list(corpus.examples(corpus.training[:5]))
-    drawn = drawing.draw(batch, True, random.Random(0))
+    draws = [drawing.draw(batch, True, random.Random(seed)) for seed in range(200)]
+    assert any("un drapeau" in drawn.texts for drawn in draws)
+    drawn = next(drawn for drawn in draws if "un drapeau" not in drawn.texts)
     assert [text.split()[1] for text in drawn.texts] == ["over"] * 5 + ["über"] * 5
     assert drawn.owners == [*range(5)] * 2 and list(drawn.round_trips) == [*range(5)]
     matches = drawing.matches(batch, [*drawn.texts, "un drapeau"])

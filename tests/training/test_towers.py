@@ -40,7 +40,9 @@ def test_framing_is_the_publishers(tower, tmp_path, kind, steps):
 def test_a_seed_fixes_a_view():
     first, again, other = (vary(PHOTO, seed, AugmentationRecipe()) for seed in (1, 1, 2))
     assert first == again != other and 0.69 < first.width * first.height / (384 * 256) < 1
-    assert vary(PHOTO, 1, AugmentationRecipe(crop=1, rotation=0, flip=0, jitter=0)) == PHOTO
+    assert (
+        vary(PHOTO, 1, AugmentationRecipe(crop=1, rotation=0, flip=0, jitter=0)).tobytes() == PHOTO.tobytes()
+    )
 
 
 def test_phobert_gets_the_tokens_of_its_own_tokeniser(tower, recipe, tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from babelens.datasets import Dataset, Skipped
+from babelens.datasets.captions import ALIASES
 from babelens.datasets.columns import Columns
 from babelens.datasets.layouts import find_layout
 from babelens.datasets.samples import Record
@@ -29,7 +30,9 @@ def open_captioned(path: Path, templates: Sequence[str]) -> tuple[Dataset, list[
         return Dataset(layout), notes
 
     fields = [field for template in templates for field in _FIELD.findall(template)]
-    places = Columns(fields, {}).find(columns)
+    # The reader has renamed such columns as `description`.
+    renamed = {field: [name for name in ALIASES if field.lower() in ALIASES[name]] for field in fields}
+    places = Columns((), renamed).find(columns)
     if missing := [field for field in fields if field not in places]:
         raise BadInput(
             f"data.captions names {{{missing[0]}}}, and {layout.files[0]} has {', '.join(columns)}."

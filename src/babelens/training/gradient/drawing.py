@@ -1,6 +1,7 @@
 """Which of an image's captions a step sees."""
 
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -46,9 +47,12 @@ class Drawn:
 
 def draw(batch: Sequence[Example], mixed: bool, chance: random.Random) -> Drawn:
     def first(example: Example) -> Caption:
-        # English is the pivot that the other languages are drawn to.
-        english = [caption for caption in example.captions if caption.lang.partition("-")[0] == "en"]
-        return chance.choice(english if mixed and english else example.captions)
+        # English is the pivot, so a caption that has it for a translation comes second.
+        english = [
+            caption for caption in example.captions if mixed and caption.lang.partition("-")[0] == "en"
+        ]
+        seconds = {other for caption in english for other in translations(caption, example)} - {*english}
+        return chance.choice([caption for caption in example.captions if caption not in seconds])
 
     chosen = [(owner, first(example)) for owner, example in enumerate(batch)]
     if mixed:
@@ -64,5 +68,10 @@ def draw(batch: Sequence[Example], mixed: bool, chance: random.Random) -> Drawn:
 
 def matches(examples: Sequence[Example], texts: Sequence[str]) -> Array:
     """A row for each image. A text is no negative of any image that has it among its captions."""
-    owned = [{caption.text for caption in example.captions} for example in examples]
-    return np.array([[text in captions for text in texts] for captions in owned])
+    columns = defaultdict(list)
+    for column, text in enumerate(texts):
+        columns[text].append(column)
+    matching = np.zeros((len(examples), len(texts)), bool)
+    for row, example in enumerate(examples):
+        matching[row, [column for caption in example.captions for column in columns[caption.text]]] = True
+    return matching

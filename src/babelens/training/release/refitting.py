@@ -11,6 +11,7 @@ from babelens.evaluation import metrics
 from babelens.models.bridge import HUB_WEIGHT
 from babelens.models.bundle import Bundle
 from babelens.models.concept_vectors import embed_concepts
+from babelens.models.encoders import embed_whole
 from babelens.models.model import Model
 from babelens.models.text_side import TextSide
 from babelens.text import corpus as public
@@ -21,6 +22,7 @@ from babelens.training.gradient.corpus import Example
 from babelens.training.gradient.drawing import matches
 from babelens.training.gradient.dual_encoder import DualEncoder, vectors
 from babelens.training.gradient.image_tower import library_vectors
+from babelens.training.gradient.text_tower import TextTower
 from babelens.vectors import Vectors, unit
 from babelens.work import Progress, batched
 
@@ -58,7 +60,7 @@ class _Refit:
         )
         self._images = vectors(self.model.image, [example.picture for example in self._examples])
         self._queries = [normalise(line) for line in public.lines("queries")]
-        self._known: dict[str, Vectors] = {}
+        self._encoder = _Encoder(self.model.text, self.progress)
 
     def carry_over(self, old: Bundle, parent: Model) -> Bundle:
         """Tuning moves a tower little, so a linear map fitted on some hundred texts moves the rest."""
@@ -153,8 +155,22 @@ class _Refit:
         return TextSide(self._embed, self._embed, Model(plain=True).text_side.interpreter, bundle)
 
     def _embed(self, texts: Sequence[str]) -> Vectors:
-        new = sorted({text for text in texts if text not in self._known}, key=lambda text: (len(text), text))
+        return embed_whole(self._encoder, texts)
+
+
+class _Encoder:
+    """The trained text tower, as a search would use it. Texts of like length go through it together."""
+
+    def __init__(self, tower: TextTower, progress: Progress) -> None:
+        self._tower, self._progress = tower, progress
+        self._known: dict[str, Vectors] = {}
+
+    def fits(self, text: str) -> bool:
+        return self._tower.tokenise(text).whole
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        new = sorted(set(texts) - self._known.keys(), key=lambda text: (len(text), text))
         for done, some in enumerate(batched(new, 64)):
-            self._known |= zip(some, vectors(self.model.text, some), strict=True)
-            self.progress("Fitting the bundle", 64 * done + len(some), len(new))
+            self._known |= zip(some, vectors(self._tower, some), strict=True)
+            self._progress("Fitting the bundle", 64 * done + len(some), len(new))
         return np.stack([self._known[text] for text in texts])

@@ -1,0 +1,72 @@
+"""What a tuned model inherits from the bundle of the model that it started from."""
+
+import numpy as np
+import pytest
+from tiny_towers import write_table
+
+from babelens.concepts.vocabulary import tag_concepts
+from babelens.models.bridge import Bridge
+from babelens.models.bundle import Bundle, file_name, installed_bundles
+from babelens.models.calibration import Calibration
+from babelens.models.concept_vectors import ConceptVectors
+from babelens.models.model import Model
+from babelens.models.text_side import TextSide
+from babelens.training.gradient.dual_encoder import vectors
+from babelens.training.release.refitting import refit
+from babelens.vectors import unit
+from babelens.work import quiet
+
+TAGS = [tag for tag in tag_concepts() if len(tag.name) < 12][::7]
+NAMES = [tag.name.lower() for tag in TAGS]
+
+
+@pytest.fixture
+def inherited(tiny_model):
+    """A bundle in which every vector is that of a known name, so that its right new value is known."""
+    parent = Model(str(tiny_model))
+    named, zeros = parent.text_encoder().embed(NAMES), np.zeros(64, np.float32)
+    bundle = Bundle(
+        Bridge(named, zeros, np.eye(64), np.ones(1), named),
+        ConceptVectors([tag.id for tag in TAGS], named, np.zeros(len(TAGS), np.float32)),
+        Calibration(np.array([50.0, 0, 0, 0, -5]), np.ones(3), np.ones(6), zeros, zeros[:1]),
+    )
+    bundle.save(installed_bundles() / file_name(parent.identity))
+    return bundle
+
+
+def test_the_bridge_and_the_calibration_follow_the_tuned_tower(inherited, loop, recipe):
+    (run := loop(recipe("adapt", "bridge=true", "text.rate=0.003", steps=8))).run()
+    model = run.objective.eval()
+    new, wanted = refit(model, quiet), vectors(model.text, NAMES)
+    stale = 1 - (inherited.concepts.vectors * wanted).sum(1).mean()
+    for moved in (new.concepts.vectors, new.bridge.bank, unit(new.bridge.projection + new.bridge.bias)):
+        assert 1 - (moved * wanted).sum(1).mean() < stale / 2
+
+    images = vectors(model.image, [example.picture for example in run.corpus.examples(run.corpus.training)])
+    old_odds, new_odds = (
+        (terms := bundle.calibration.text_terms(texts, np.zeros((len(texts), 3)))).log_odds(
+            terms.scores(texts @ images.T, bundle.bridge.hubness(images))
+        )
+        for bundle, texts in ((inherited, inherited.concepts.vectors), (new, wanted))
+    )
+    assert abs(new_odds.mean() - old_odds.mean()) < 0.3 * old_odds.std()
+
+
+def test_a_bridge_that_harms_the_trained_language_is_left_out(
+    inherited, loop, recipe, colours, tmp_path, monkeypatch
+):
+    def misread(side, texts, lang):
+        found = side.embed(texts) * (-1 if side.bridge else 1)
+        return found, np.ones(len(texts)), np.ones(len(texts))
+
+    monkeypatch.setattr(TextSide, "usual", misread)
+    rows = [row | {"image": colours.folder / "images" / row["image"]} for row in colours.rows]
+    rows += [row | {"caption": f"a {row['caption']}"} for row in rows]
+    chosen = recipe("adapt", "bridge=true", "text.rate=0.01", "data.held_out=0.34", steps=40)
+    run = loop(chosen, write_table(tmp_path / "captions.tsv", rows))
+    # So that the tiny tower does well on them, it sees the held-out pictures too.
+    run.corpus.training = np.append(run.corpus.training, run.corpus.held_out)
+    run.run()
+    assert (
+        refit(run.objective.eval(), quiet).bridge is None and "bridge is left out" in run.objective.notes[0]
+    )
