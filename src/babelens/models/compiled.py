@@ -16,9 +16,10 @@ from babelens.vectors import Array
 from babelens.work import Progress
 
 if TYPE_CHECKING:
+    from babelens.models.compiler import Build
     from babelens.models.compiler.graph import Graph
 
-_COMPILER_VERSION = 1
+_COMPILER_VERSION = 2
 """Raise it when the graphs change, so that cached ones are built again."""
 
 
@@ -27,12 +28,14 @@ class Tower(ABC):
 
     name: ClassVar[str]
     smooth: ClassVar[bool] = False
+    shortcut: "Build | None" = None
+    """What runs in place of `build`'s graph. Each has its own `variant`."""
 
-    def __init__(self, checkpoint: Checkpoint, threads: int, progress: Progress) -> None:
+    def __init__(self, checkpoint: Checkpoint, threads: int, progress: Progress, variant: str = "") -> None:
         from babelens.models.sessions import Runner
 
         self.checkpoint = checkpoint
-        folder = self.folder_for(checkpoint)
+        folder = self.folder_for(checkpoint, variant)
         _build_once(folder, lambda draft: self._compile(draft, progress))
         try:
             self.open(folder)
@@ -42,8 +45,8 @@ class Tower(ABC):
             raise ModelError(f"Cannot load {folder}: {error}. Delete that folder to rebuild it.") from error
 
     @classmethod
-    def folder_for(cls, checkpoint: Checkpoint) -> Path:
-        return cache() / checkpoint.key / f"{cls.name}-{_COMPILER_VERSION}-{_arithmetic()}"
+    def folder_for(cls, checkpoint: Checkpoint, variant: str = "") -> Path:
+        return cache() / checkpoint.key / f"{cls.name}{variant}-{_COMPILER_VERSION}-{_arithmetic()}"
 
     def run(self, x: Array, alone: bool = True) -> Array:
         return self._run(x, alone)[0]
@@ -74,7 +77,9 @@ class Tower(ABC):
         self.write(folder)
         self.open(folder)
         progress(stage, 1, 2)
-        precision, agreement = compile_graph(self.build, self.probes(), folder / "graph", smooth=self.smooth)
+        precision, agreement = compile_graph(
+            self.build, self.probes(), folder / "graph", smooth=self.smooth, shortcut=self.shortcut
+        )
         (folder / "check.json").write_text(json.dumps({"precision": precision, "cosine": agreement}), "ascii")
         progress(stage, 2, 2)
 

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
+from babelens.models.checkpoints import Checkpoint
 from babelens.models.compiled import Tower
 from babelens.models.encoders import parts
+from babelens.models.pace import Pace
 from babelens.models.tokens import read_tokens, write_token_table
 from babelens.text.words import UNSPACED, has_letters
 from babelens.vectors import Array, Vectors, unit
-from babelens.work import in_parallel
+from babelens.work import Progress, in_parallel
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -30,6 +32,13 @@ class SiglipImages(Tower):
     name = "image"
     smooth = True
     batch_size = 1
+
+    def __init__(
+        self, checkpoint: Checkpoint, threads: int, progress: Progress, pace: Pace | None = None
+    ) -> None:
+        self.pace = pace or Pace.asked(checkpoint.identity)
+        self.shortcut = self._build_merged if self.pace.merges else None
+        super().__init__(checkpoint, threads, progress, f"-{self.pace.name}{self.pace.digest}")
 
     def prepare(self, image: "Image") -> Array:
         pixels = np.asarray(image.resize((self.side, self.side), self._resample))
@@ -55,6 +64,17 @@ class SiglipImages(Tower):
         from babelens.models.compiler.towers import siglip_image
 
         return siglip_image(graph, self.checkpoint)
+
+    def _build_merged(self, graph: "Graph") -> str:
+        from babelens.models.compiler.graph import Layer
+        from babelens.models.compiler.towers import siglip_image
+
+        vector = siglip_image(graph, self.checkpoint, self.pace.merges)
+        if not self.pace.correction:
+            return vector
+        return graph(
+            "LpNormalization", graph("Add", vector, graph.linear(vector, Layer(**self.pace.correction)))
+        )
 
     def probes(self) -> list[Array]:
         from babelens.images.decoding import decode

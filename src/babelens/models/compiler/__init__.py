@@ -15,10 +15,16 @@ MIN_AGREEMENT = 0.985
 """The mean cosine with float32 that a fast graph must reach. Sound ones give 0.995 or more."""
 
 
+Build = Callable[[Graph], Value]
+
+
 def compile_graph(
-    build: Callable[[Graph], Value], probes: Sequence[Array], folder: Path, *, smooth: bool
+    build: Build, probes: Sequence[Array], folder: Path, *, smooth: bool, shortcut: Build | None = None
 ) -> tuple[Precision, float]:
-    """Write the graph into `folder`. Returns the precision taken, and its agreement with float32."""
+    """Write the graph into `folder`. Returns the precision taken, and its agreement with float32.
+
+    A `shortcut` is written in its place, at that precision: its own errors would hide the arithmetic's.
+    """
     graph = Graph(folder, "float32")
     output = build(graph)
     file = graph.save(probes[0].dtype.type, output, *(graph.normed if smooth else ()))
@@ -32,6 +38,10 @@ def compile_graph(
         agreement = float((unit(found) * unit(expected)).sum(1).mean())
         if agreement >= MIN_AGREEMENT:
             break
+    if shortcut:
+        shutil.rmtree(folder)
+        graph = Graph(folder, precision, graph.ranges)
+        graph.save(probes[0].dtype.type, shortcut(graph))
     return precision, agreement
 
 

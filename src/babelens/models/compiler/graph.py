@@ -42,11 +42,15 @@ class Graph:
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         """Add a node. An input that is no `Value` becomes a constant."""
-        output = f"v{len(self._nodes)}"
+        return self.several(1, operator, *inputs, **attributes)[0]
+
+    def several(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[Value]:
+        """Add a node with that many outputs."""
+        outputs = [f"v{len(self._nodes)}.{number}" for number in range(count)]
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         domain = "com.microsoft" if operator in _RUNTIME_OPERATORS else ""
-        self._nodes.append(helper.make_node(operator, names, [output], domain=domain, **attributes))
-        return output
+        self._nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
+        return outputs
 
     def save(self, input_type: type, *outputs: Value) -> Path:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(input_type))
@@ -102,15 +106,26 @@ class Graph:
         bias = layer.bias + layer.weight @ middle
         return self("DynamicQuantizeMatMul", self.normed[-1], weight, scale, "", bias)
 
-    def attention(self, qkv: Value, heads: int, width: int, rows: Sequence[int] | None = None) -> Value:
-        """Self-attention over fused queries, keys and values; only for the tokens in `rows`, if given."""
-        stacked = self("Transpose", self("Reshape", qkv, [-1, 3, heads, width // heads]), perm=[1, 2, 0, 3])
-        queries, keys, values = (self("Gather", stacked, part) for part in range(3))
+    def bytes_linear(self, x: Value, layer: Layer) -> Value:
+        """For an input of bytes, which needs no scale. Centring it keeps the weights' rounding unbiased."""
+        if self.precision == "float32":
+            return self.exact(self("Cast", x, to=onnx.TensorProto.FLOAT), layer)
+        weight, scale = self._quantise(layer.weight)
+        bias = layer.bias + 128 * layer.weight.sum(1)
+        return self("MatMulIntegerToFloat", x, weight, 1.0, scale, np.uint8(128), "", bias)
+
+    def attention(
+        self, qkv: Value, heads: int, width: int, rows: Sequence[int] | None = None, bias: Value | None = None
+    ) -> tuple[Value, Value]:
+        """Self-attention over fused queries, keys and values, and its weights; only for `rows`, if given."""
+        stacked = self("Transpose", self("Reshape", qkv, [-1, 3 * heads, width // heads]), perm=[1, 0, 2])
+        queries, keys, values = self.several(3, "Split", stacked, num_outputs=3)
         if rows:
             queries = self("Gather", queries, rows, axis=1)
         scores = self("FusedMatMul", queries, keys, transB=1, alpha=(width // heads) ** -0.5)
-        mixed = self("MatMul", self("Softmax", scores), values)
-        return self("Reshape", self("Transpose", mixed, perm=[1, 0, 2]), [-1, width])
+        weights = self("Softmax", self("Add", scores, bias) if bias else scores)
+        mixed = self("Transpose", self("MatMul", weights, values), perm=[1, 0, 2])
+        return self("Reshape", mixed, [-1, width]), weights
 
     def _quantise(self, weight: Array) -> tuple[Array, Array]:
         scale = np.abs(weight).max(1) / (127 if self.precision == "int8" else 63) + 1e-12
