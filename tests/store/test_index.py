@@ -3,10 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from postgres import on_both
 
 from babelens import Library
 from babelens.store import files, folders, spaces
 from babelens.vectors import unit
+
+pytestmark = on_both
 
 VECTORS = unit(np.random.default_rng(0).normal(size=(2700, 64)))
 QUERIES = unit(np.random.default_rng(1).normal(size=(5, 64)))
@@ -34,7 +37,7 @@ def assert_like_a_plain_scan(library, numbers, **filters):
 
 
 def snapshots(library):
-    return list(library.path.glob("index/*"))
+    return list(library._database.folder.glob("index/*"))
 
 
 @pytest.fixture
@@ -76,7 +79,7 @@ def test_a_snapshot_from_another_history_is_ignored(filled, tmp_path):
     filled.search(vector=QUERIES[0])
     with Library(tmp_path / "restored") as restored:
         add(restored, range(2699, 1399, -1))
-        shutil.copytree(filled.path / "index", restored.path / "index")
+        shutil.copytree(filled._database.folder / "index", restored.path / "index")
         assert_like_a_plain_scan(restored, [*range(1200), *range(1400, 2700)])
 
 
@@ -86,7 +89,7 @@ def test_filters_apply_before_ranking(filled):
 
 def test_deleted_pictures_do_not_crowd_out_the_rest(filled):
     with filled._database.writing() as db:
-        db.execute("DELETE FROM images WHERE CAST(substr(item, 7) AS INTEGER) % 50")
+        db.execute("DELETE FROM images WHERE CAST(substr(item, 7) AS INTEGER) % 50 > 0")
     assert_like_a_plain_scan(filled, range(0, 1200, 50))
 
 
