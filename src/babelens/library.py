@@ -22,6 +22,9 @@ from babelens.indexing.refresh import IndexReport
 from babelens.indexing.watching import changes
 from babelens.machine import home
 from babelens.models.packs import HOME, Shelf
+from babelens.search.history import History
+from babelens.search.precise.second_look import SecondLook
+from babelens.search.precise.understanding import Understanding, understand
 from babelens.search.query import Query
 from babelens.search.ranking import Hit
 from babelens.search.reading import ImageSource, Weighted, image_source, read_query, weighted
@@ -29,7 +32,7 @@ from babelens.search.searcher import Searcher
 from babelens.store import catalogue, codec, folders, spaces
 from babelens.store.database import Database
 from babelens.store.filters import Filter, Filters
-from babelens.store.items import Item, count_items, newest_items, read_item
+from babelens.store.items import Item, contents_passing, count_items, newest_items, read_item
 from babelens.store.paths import locate
 from babelens.store.shelf import SharedShelf
 from babelens.store.spaces import Space
@@ -131,6 +134,8 @@ class Library:
         offset: int = 0,
         cutoff: bool = True,
         fold: bool = False,
+        precise: bool = False,
+        profile: str | None = None,
         **filters: Unpack[Filters],
     ) -> list[Hit]:
         """The best matches, best first. With `cutoff`, only the relevant ones.
@@ -138,9 +143,12 @@ class Library:
         Any of `query` (texts), `image` (files or their bytes), `vector` and `like` (ids of hits) combine.
         Each may be one term, a list, or a mapping to weights. `without` names what pictures should not show.
         `fold` lists near-copies on the best of them, in place of hits of their own.
+        `precise` takes a second look at the best hits. `profile` reorders them by that profile's `history`.
         """
         chosen, searcher = self._filter(filters, lang), self._searcher()
-        parsed = read_query(
+        like = dict(weighted(like))  # It may be an iterator, and is read twice.
+        past = None if profile is None else self.history(profile)
+        parsed, meaning = read_query(
             searcher.model,
             query,
             without,
@@ -149,8 +157,29 @@ class Library:
             like,
             lambda id: searcher.item_vector(id, chosen),
             lang,
+            precise,
         )
+        if past:
+            past.record({id: weight > 0 for id, weight in weighted(like) if weight})
+        if meaning or past:
+            return SecondLook(searcher, parsed, chosen, meaning, past, {}).hits(limit, cutoff, offset, fold)
         return searcher.search([parsed], chosen, limit, cutoff, offset, fold)[0]
+
+    def explain(self, query: Weighted[str], *, lang: str | None = None) -> Understanding:
+        """How a precise search reads these texts. What then moved each hit is in its `why`."""
+        model = self._searcher().model
+        studies = [model.study(text, lang) for text, weight in weighted(query) if weight > 0]
+        return understand(studies, model.text_side.concepts, lang) if studies else Understanding()
+
+    def history(self, profile: str) -> History:
+        """What this profile has chosen here. `record` adds to it, as does `like` in its searches."""
+        return History(str(self.path), profile)
+
+    def index_regions(self, **filters: Unpack[Filters]) -> int:
+        """Compute now what precise searches would, as they met each picture. Returns how many were new."""
+        with self._database.reading() as db:
+            contents = np.unique(contents_passing(db, self._filter(filters)))
+        return self._searcher().regions.fill(contents.tolist())
 
     def search_many(
         self,
@@ -178,16 +207,22 @@ class Library:
         lang: str | None = None,
         top: int | None = None,
         threshold: float = THRESHOLD,
+        precise: bool = False,
         items: Sequence[str] | None = None,
         **filters: Unpack[Filters],
     ) -> Iterator[Tagged]:
         """Each item with its tags, from stored vectors: `labels` as written, or the vocabulary's in `lang`.
 
         Tags are those at least as sure as `threshold`; with `top`, the best that many however unsure.
+        `precise` also looks at the regions of each picture, which finds more small things.
         """
         stored = self._tags()
         return stored.tag(
-            stored.tagger.tagging(labels, lang, top, threshold), top, self._filter(filters, lang), items
+            stored.tagger.tagging(labels, lang, top, threshold),
+            top,
+            self._filter(filters, lang),
+            items,
+            threshold if precise else None,
         )
 
     def tag_image(
@@ -338,5 +373,5 @@ class Library:
         if searcher is None or searcher.space != space:
             model = self._models.to_search(space)
             empty = Space(0, model.identity.space, model.name, model.identity.dimensions)
-            searcher = self._current = Searcher(self._database, space or empty, model)
+            searcher = self._current = Searcher(self._database, space or empty, model, self._progress)
         return searcher

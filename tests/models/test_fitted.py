@@ -42,7 +42,7 @@ def test_a_cut_file_is_reported(file, kept):
 
 def test_what_ships_matches_the_vocabulary():
     tags = [id for id, concept in concepts().items() if concept.parent]
-    (bundle,) = (Bundle.load(file) for file in SHIPPED.glob("*-*.safetensors"))
+    (bundle,) = map(Bundle.load, SHIPPED.glob(f"*-{16 * '?'}.safetensors"))
     assert bundle.concepts.ids == glossary().concepts == tags
     assert len(bundle.concepts.vectors) == len(glossary().vectors) - len(glossary().words) == len(tags)
     assert bundle.calibration

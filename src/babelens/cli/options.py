@@ -26,6 +26,7 @@ ModelName = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 Lang = Annotated[str | None, Option("--lang", help="A language tag, such as de or pt-BR.")]
+Precise = Annotated[bool, Option("--precise", help="Look at parts of each picture too. Slow the first time.")]
 
 InFolder = Annotated[Path | None, Option("--in", help="Only this folder, as it was last indexed.")]
 Since = Annotated[

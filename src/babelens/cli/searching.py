@@ -17,6 +17,7 @@ from babelens.cli.options import (
     Lang,
     LibraryPath,
     ModelName,
+    Precise,
     Since,
     Types,
     Until,
@@ -26,6 +27,7 @@ from babelens.cli.options import (
 from babelens.cli.output import as_utf8, plain, printable, show, show_bytes, show_json, tell
 from babelens.demo import QUERIES, sample_folder
 from babelens.errors import BadInput
+from babelens.search.precise.understanding import Understanding
 from babelens.search.ranking import Hit
 from babelens.store.filters import Filter
 from babelens.text.languages import language_tag
@@ -50,6 +52,13 @@ def search(
     where: Where = None,
     having: HavingTags = None,
     fold: Annotated[bool, Option("--fold", help="Show near-copies of a picture as one hit.")] = False,
+    precise: Precise = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Search precisely, and show what moved each hit.")
+    ] = False,
+    profile: Annotated[
+        str | None, Option(help="Reorder by this profile's history, and add --like to it.")
+    ] = None,
     model: ModelName = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
@@ -60,6 +69,7 @@ def search(
     \b
     babelens search "雪の中の犬" ~/Pictures
     babelens search beach --and "sunset^0.5" --not people --since 2023
+    babelens search "a girl in a red dress beside a blue car" --precise
     babelens search --image shoe.jpg ~/Catalogue
     """
     if query and not folder and (image or like or also) and os.path.isdir(query):  # noqa: PTH112  (any text)
@@ -74,8 +84,11 @@ def search(
     with opened(library, model, create=folder is not None) as source:
         if not index_quietly(source, folder):
             return
+        terms = _weights([as_utf8(term) for term in texts]) if weighted else as_utf8(texts[0])
+        if explain and texts:
+            _explain(source.explain(terms, lang=lang))
         hits = source.search(
-            _weights([as_utf8(term) for term in texts]) if weighted else as_utf8(texts[0]),
+            terms,
             image=_weights(image),
             like=_weights(like),
             without=_weights([as_utf8(term) for term in without or ()]),
@@ -89,11 +102,15 @@ def search(
             where=where,
             tags=[*map(as_utf8, having or ())],
             fold=fold,
+            precise=precise or explain,
+            profile=profile,
         )
         if not hits:
             tell(_why_nothing(everything))
     for hit in hits:
         _show_hit(hit, as_json, null)
+        if explain and not as_json:
+            tell(f"      {_why(hit)}")
 
 
 def demo(
@@ -123,6 +140,27 @@ def _weights(terms: Sequence[str] | None) -> dict[str, float]:
     matches = [(term, re.fullmatch(r"(.+)\^(-?\d*[.,]?\d+)", term, re.DOTALL)) for term in terms or ()]
     return dict(
         (match[1], float(match[2].replace(",", "."))) if match else (term, 1.0) for term, match in matches
+    )
+
+
+def _explain(meaning: Understanding) -> None:
+    """On stderr, so that a pipe still gets only hits."""
+    lines = {
+        "Read as": meaning.english,
+        "Things": ", ".join(meaning.entities),
+        "Attributes": ", ".join(f"{concept} → {of}" if of else concept for concept, of in meaning.attributes),
+        "Expanded by": ", ".join(meaning.expansions) if meaning.weights.expansion else "",
+        "Weights": ", ".join(f"{name} {w:.2f}" for name, w in meaning.weights._asdict().items() if w),
+    }
+    for name, line in lines.items():
+        tell(f"{name + ':':13}{line or '-'}")
+
+
+def _why(hit: Hit) -> str:
+    parts = ", ".join(f"{name} {part:+.4f}" for name, part in (hit.why or {"plain": hit.score}).items())
+    box = hit.region
+    return parts + (
+        f"; best in {box.left:.0%}-{box.right:.0%} across, {box.top:.0%}-{box.bottom:.0%} down" if box else ""
     )
 
 

@@ -18,6 +18,7 @@ from babelens.cli.options import (
     Lang,
     LibraryPath,
     ModelName,
+    Precise,
     Since,
     Types,
     Until,
@@ -55,6 +56,7 @@ def tag(
     csv: Annotated[Path | None, Option(help="Write the tags to this CSV file.")] = None,
     xmp: Annotated[Program | None, Option(help="Write XMP sidecars for this program.")] = None,
     list_languages: Annotated[bool, Option("--languages", help="List the vocabulary's languages.")] = False,
+    precise: Precise = False,
     having: HavingTags = None,
     inside: InFolder = None,
     since: Since = None,
@@ -82,6 +84,8 @@ def tag(
         raise BadInput(
             "--count and --translate take a library or a folder, and no --labels, --top or --threshold."
         )
+    if precise and (count or translate or single):
+        raise BadInput("--precise tags a library or a folder, and takes no --count or --translate.")
     if count and (translate or csv or xmp):
         raise BadInput("--count only prints counts. Leave out --translate, --csv and --xmp.")
     if source_lang and not translate:
@@ -120,7 +124,7 @@ def tag(
         elif translate and lang:
             photos = source.translate_tags(lang, source=source_lang, **filters)
         else:
-            photos = source.tag(own, lang=lang, top=top, threshold=threshold, **filters)
+            photos = source.tag(own, lang=lang, top=top, threshold=threshold, precise=precise, **filters)
         if csv:
             from babelens.tagging.spreadsheet import write_csv
 

@@ -12,9 +12,17 @@ _PEOPLE = dict.fromkeys(["man", "men", "woman", "women", "people", "guy", "lady"
     ["boy", "girl", "kid", "children"], "child"
 )
 
+QUALITIES = ("color", "material")
+"""The headings whose concepts describe a thing, and are none."""
+
 
 def mentioned(caption: str) -> set[str]:
     """The concepts that a normalised caption names. Ambiguous words count for none."""
+    return set(mentions(caption)) - {""}
+
+
+def mentions(caption: str) -> list[str]:
+    """`mentioned` in order, with "" for each word that names nothing."""
     words, at = plain_words(caption), 0
     found: list[set[str]] = []
     while at < len(words):
@@ -26,16 +34,14 @@ def mentioned(caption: str) -> set[str]:
         found.append(senses)
         at += length
     single = [min(senses) if len(senses) == 1 else "" for senses in found]
-    return {
-        concept for concept, after in pairwise([*single, ""]) if concept and not _modifies(concept, after)
-    }
+    return [
+        "" if concept and _modifies(concept, after) else concept for concept, after in pairwise([*single, ""])
+    ]
 
 
 def _modifies(concept: str, after: str) -> bool:
     """A "baby elephant" is no baby; but a "red bus" is red, and a "dog swimming" is a dog."""
-    return (
-        bool(after) and lineage(concept)[0] not in ("color", "material") and lineage(after)[0] != "activity"
-    )
+    return bool(after) and lineage(concept)[0] not in QUALITIES and lineage(after)[0] != "activity"
 
 
 @cache

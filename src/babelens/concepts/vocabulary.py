@@ -48,6 +48,12 @@ def lineage(concept: str) -> list[str]:
 
 
 @cache
+def qualities(heading: str) -> list[str]:
+    """The concepts under a heading such as "color", which rule each other out."""
+    return [id for id in concepts() if id != heading and lineage(id)[0] == heading]
+
+
+@cache
 def written_languages() -> frozenset[str]:
     """The languages that name every concept."""
     return frozenset(["en", *(file.stem for file in (DATA / "names").glob("*.tsv"))])

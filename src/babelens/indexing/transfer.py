@@ -47,8 +47,8 @@ def import_(database: Database, models: ModelChoice, file: Path, progress: Progr
             if not source.space:
                 _recognise(model, batch, file)
         space = space or Indexer(database, models, progress).begin()[1]
-        bundle = model.text_side.bundle
-        rounding = Rounding(bundle.bridge.bank if bundle else np.empty((0, dimensions), np.float32))
+        bridge = model.text_side.bridge
+        rounding = Rounding(bridge.bank if bridge else np.empty((0, dimensions), np.float32))
         for batch in _tracked(source.batches(dimensions), "Importing", source.count, progress):
             with database.writing() as db:
                 outcomes = Merge(db, space, batch, rounding).run()

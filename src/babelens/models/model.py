@@ -7,19 +7,21 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from babelens.errors import BadImage, BadInput, TooLarge
 from babelens.machine import cores, require
-from babelens.models import packs
+from babelens.models import packs, regions
 from babelens.models.bundle import Bundle
 from babelens.models.checkpoints import DEFAULT_MODEL, SENTENCE_ENCODER, Checkpoint, Identity
 from babelens.models.encoders import ImageEncoder, TextEncoder, asked_device, embed_whole, usable_gpu
 from babelens.models.evidence import Interpreter
 from babelens.models.exported_towers import ExportedImages, ExportedTexts
 from babelens.models.memo import remembered
-from babelens.models.onnx_towers import Reader, SiglipImages, SiglipTexts
+from babelens.models.onnx_towers import Reader, SiglipFocuses, SiglipImages, SiglipTexts
 from babelens.models.pack import Pack
 from babelens.models.terms import Terms
-from babelens.models.text_side import TextSide
+from babelens.models.text_side import Study, TextSide
 from babelens.text.normalise import normalise
 from babelens.vectors import Array, Scores, Vectors, unit
 from babelens.work import Progress, batched, in_parallel, one_blas_thread, quiet
@@ -82,12 +84,37 @@ class Model:
         for results in in_parallel(lambda batch: _embed_batch(encoder, batch), batches):
             yield from results
 
-    def embed_image(self, source: Path | bytes) -> Vectors:
-        ((_, result),) = _embed_batch(self.image_encoder(), [(None, source)])
-        if isinstance(result, BadImage):
+    def embed_image(self, source: Path | bytes, steadily: bool = False) -> Vectors:
+        """`steadily` averages several crops and tilts of it."""
+        from babelens.images.decoding import decode
+
+        encoder = self.image_encoder()
+        try:
+            pixels = decode(source, regions.decoding_side(encoder) if steadily else encoder.side).pixels
+        except BadImage as error:
             name = source if isinstance(source, Path) else "the image"
-            raise type(result)(f"Cannot read {name}: {result}.")
-        return result.vector
+            raise type(error)(f"Cannot read {name}: {error}.") from None
+        return (
+            regions.embed_steadily(encoder, pixels)
+            if steadily
+            else encoder.embed([encoder.prepare(pixels)])[0]
+        )
+
+    def embed_regions(self, source: Path | bytes) -> Vectors:
+        """A row for each of `regions.CROPS`, and then, where the tower can, for each of `regions.FOCUSES`."""
+        from babelens.images.decoding import decode
+
+        encoder = self.image_encoder()
+        pixels = decode(source, regions.decoding_side(encoder)).pixels
+        crops = regions.embed_crops(encoder, pixels)
+        if not isinstance(encoder, SiglipImages):
+            return crops
+        tower = self._once("focuses", lambda: SiglipFocuses(self.checkpoint, self._progress))
+        return np.concatenate([crops, tower.embed([tower.prepare(pixels)])])
+
+    @one_blas_thread
+    def study(self, text: str, lang: str | None = None) -> Study:
+        return self.text_side.study(clean(text, lang), lang)
 
     @one_blas_thread
     def text_terms(self, texts: Sequence[str], lang: str | None = None) -> Terms:

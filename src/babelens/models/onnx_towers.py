@@ -14,6 +14,7 @@ from babelens.models.checkpoints import Checkpoint
 from babelens.models.compiled import Tower
 from babelens.models.encoders import parts
 from babelens.models.pace import Pace
+from babelens.models.regions import focus_masks
 from babelens.models.tokens import read_tokens, write_token_table
 from babelens.text.words import UNSPACED, has_letters
 from babelens.vectors import Array, Vectors, unit
@@ -80,6 +81,20 @@ class SiglipImages(Tower):
         from babelens.images.decoding import decode
 
         return [self.prepare(decode(file, self.side).pixels) for file in sorted(PROBE_PHOTOS.glob("*.jpg"))]
+
+
+class SiglipFocuses(SiglipImages):
+    """Gives a vector for each of `regions.FOCUSES`. No token is merged, since each must stay in its place."""
+
+    name = "focuses"
+
+    def __init__(self, checkpoint: Checkpoint, progress: Progress) -> None:
+        super().__init__(checkpoint, 1, progress, Pace())
+
+    def build(self, graph: "Graph") -> str:
+        from babelens.models.compiler.towers import siglip_image
+
+        return siglip_image(graph, self.checkpoint, masks=focus_masks(self.side // self._patch))
 
 
 class _TextTower(Tower):

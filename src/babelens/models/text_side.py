@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from babelens.models.bridge import Bridge
 from babelens.models.bundle import Bundle
 from babelens.models.concept_vectors import ConceptVectors, Embed, embed_concepts
-from babelens.models.evidence import Interpreter
+from babelens.models.evidence import Evidence, Interpreter
 from babelens.models.pack import Pack
 from babelens.models.terms import UNCALIBRATED, Terms
 from babelens.text import corpus
@@ -18,6 +19,17 @@ from babelens.text.normalise import normalise
 from babelens.text.words import words_of
 from babelens.vectors import Array, Scores, Vectors
 from babelens.work import batched
+
+
+class Study(NamedTuple):
+    """One text's term, with what was learnt about the text on the way."""
+
+    terms: Terms
+    text: str
+    english: str
+    """Word for word. The text itself where there is no gloss."""
+    readings: Vectors | None
+    """The vectors that a foreign text's was mixed from."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,15 @@ class TextSide:
 
     def terms(self, texts: Sequence[str], lang: str | None) -> Terms:
         """`texts` are normalised."""
-        return Terms.join([self._terms(batch, lang) for batch in batched(texts, 512)])
+        return Terms.join([self._terms(batch, lang)[0] for batch in batched(texts, 512)])
+
+    def study(self, text: str, lang: str | None) -> Study:
+        """`text` is normalised."""
+        terms, evidence = self._terms([text], lang)
+        if not (evidence and self.bridge):
+            return Study(terms, text, text, None)
+        readings = self.bridge.views(evidence)[0][0] if evidence.foreign[0] else None
+        return Study(terms, text, evidence.readings[0].gloss.text, readings)
 
     def vector_terms(self, vectors: Vectors) -> Terms:
         if self.bundle and self.bundle.calibration:
@@ -52,7 +72,8 @@ class TextSide:
             return self.bundle.concepts
         return embed_concepts(self.embed_public, [normalise(line) for line in corpus.lines("queries")])
 
-    def _terms(self, texts: Sequence[str], lang: str | None) -> Terms:
+    def _terms(self, texts: Sequence[str], lang: str | None) -> tuple[Terms, Evidence | None]:
+        """With the bridge's evidence, unless a pack knew better."""
         packs, texts = self.packs(), list(texts)
         claimed: dict[int, list[int]] = defaultdict(list)
         for row, text in enumerate(texts):
@@ -62,19 +83,23 @@ class TextSide:
             if any(claims) and texts[row] == text:
                 texts[row], more = packs[best := int(np.argmax(claims))].rewrite(text)
                 claimed[best] += [row] * more
-        vectors, words, foreign = self.usual(texts, lang)
+        vectors, words, foreign, evidence = self._usual(texts, lang)
         for number, rows in claimed.items():
             if rows:
                 views = packs[number].views([texts[row] for row in rows], self.embed)
                 vectors[rows], words[rows] = packs[number].fuse(vectors[rows], views), views.words
-        return (
+        terms = (
             self.bundle.terms(vectors, words, foreign) if self.bundle else Terms.of(vectors, 0, *UNCALIBRATED)
         )
+        return terms, None if any(claimed.values()) else evidence
 
     def usual(self, texts: Sequence[str], lang: str | None) -> tuple[Vectors, Array, Array]:
         """Without packs: each text's vector, its length in English words, and whether it is foreign."""
+        return self._usual(texts, lang)[:3]
+
+    def _usual(self, texts: Sequence[str], lang: str | None) -> tuple[Vectors, Array, Array, Evidence | None]:
         if not self.bridge:
             words = np.array([len(words_of(text)) or 1 for text in texts])
-            return self.embed(texts), words, np.ones(len(texts), bool)
+            return self.embed(texts), words, np.ones(len(texts), bool), None
         evidence = self.interpreter.evidence(texts, lang, self.embed)
-        return self.bridge.fuse(evidence), evidence.words, evidence.foreign
+        return self.bridge.fuse(evidence), evidence.words, evidence.foreign, evidence

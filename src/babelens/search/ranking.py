@@ -1,10 +1,12 @@
 """Scoring the index against queries, and turning its best rows into hits."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from babelens.models.regions import Box
 from babelens.search import folding
 from babelens.search.query import Query
 from babelens.store import codec
@@ -34,6 +36,16 @@ class Hit(Item):
     """From 0 to 1, and comparable across queries, languages and libraries."""
     copies: tuple[Item, ...] = ()
     """The near-copies that were folded into it."""
+    region: Box | None = None
+    """In a precise search, the part of the picture that matched better than the whole."""
+    why: dict[str, float] = field(default_factory=dict)
+    """After a second look, the parts that `score` is the sum of."""
+
+
+class Ranked(NamedTuple):
+    hits: list[Hit]
+    rows: Array
+    """The index's row for each."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +60,7 @@ class Ranking:
 
     def hits(
         self, queries: Sequence[Query], limit: int, cutoff: bool, offset: int = 0, fold: bool = False
-    ) -> Iterator[list[Hit]]:
+    ) -> Iterator[Ranked]:
         aims = [Aim(query.vectors, float(query.terms.hub_weight[0]), query.scores) for query in queries]
         for query, shortlist in zip(queries, self.view.shortlists(aims), strict=True):
             yield self._best(query, self._filtered(shortlist), limit, cutoff, offset, fold)
@@ -74,7 +86,7 @@ class Ranking:
         cutoff: bool,
         offset: int,
         fold: bool,
-    ) -> list[Hit]:
+    ) -> Ranked:
         # Rows may be of deleted pictures, or share an item, so look further until there are enough items.
         end = offset + limit
         count = end + (_FOLDING_MARGIN if fold else _MARGIN)
@@ -110,7 +122,7 @@ class Ranking:
             count *= 4
         page = groups[offset:end]
         items = read_items(self.db, [item for group in page for item in group], self.chosen)
-        return [
+        hits = [
             Hit(
                 **vars(items[item]),
                 score=float(scores[found[item]]),
@@ -119,3 +131,4 @@ class Ranking:
             )
             for item, *copies in page
         ]
+        return Ranked(hits, rows[[found[hit.id] for hit in hits]])

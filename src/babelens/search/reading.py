@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from babelens.errors import BadInput, TooLarge
 from babelens.models.model import Model
 from babelens.models.terms import Terms
+from babelens.search.precise.understanding import Understanding, understand
 from babelens.search.query import Query
 from babelens.vectors import Vectors, unit
 
@@ -34,7 +35,9 @@ def read_query(
     items: Weighted[str],
     item_vector: Callable[[str], Vectors],
     lang: str | None,
-) -> Query:
+    precise: bool,
+) -> tuple[Query, Understanding | None]:
+    """The query, and for a `precise` one, what it asks for."""
     words = weighted(texts) + [(text, -abs(weight)) for text, weight in weighted(without)]
     pictures, examples = weighted(images), weighted(items)
     weights = [weight for _, weight in words + pictures + examples] + [1.0] * (vector is not None)
@@ -43,12 +46,20 @@ def read_query(
     if not any(weight > 0 for weight in weights):
         raise BadInput("Nothing to search for. Give a text, an image or a vector with a positive weight.")
 
-    parts = [model.text_terms([text for text, _ in words], lang)] if words else []
-    vectors = [model.embed_image(image_source(image)) for image, _ in pictures]
+    meaning = None
+    if precise:
+        studies = [model.study(text, lang) for text, _ in words]
+        parts = [study.terms for study in studies]
+        wanted = [study for study, (_, weight) in zip(studies, words, strict=True) if weight > 0]
+        share = sum(weight for _, weight in words if weight > 0) / sum(max(weight, 0) for weight in weights)
+        meaning = understand(wanted, model.text_side.concepts, lang, share) if wanted else Understanding()
+    else:
+        parts = [model.text_terms([text for text, _ in words], lang)] if words else []
+    vectors = [model.embed_image(image_source(image), precise) for image, _ in pictures]
     vectors += [item_vector(item) for item, _ in examples]
     vectors += [] if vector is None else [_checked(vector, model.identity.dimensions)]
     parts += [model.vector_terms(np.stack(vectors))] if vectors else []
-    return Query.of(Terms.join(parts), np.array(weights, np.float32), model.calibrated)
+    return Query.of(Terms.join(parts), np.array(weights, np.float32), model.calibrated), meaning
 
 
 def image_source(image: ImageSource) -> Path | bytes:

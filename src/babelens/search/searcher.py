@@ -8,8 +8,9 @@ import numpy as np
 from babelens.errors import BadInput, NotFound
 from babelens.models.model import Model
 from babelens.search.query import Query
-from babelens.search.ranking import Hit, Ranking
+from babelens.search.ranking import Hit, Ranked, Ranking
 from babelens.search.reading import ImageSource, Weighted, image_source, weighted
+from babelens.search.regions import Regions
 from babelens.store import codec
 from babelens.store.cell_files import Correction
 from babelens.store.database import Connection, Database, counter
@@ -27,6 +28,7 @@ _FILTERS_KEPT = 16
 class Searcher:
     def __init__(self, database: Database, space: Space, model: Model, progress: Progress = quiet) -> None:
         self.database, self.space, self.model = database, space, model
+        self.regions = Regions(database, space, model, progress)
         self._index = Index(database, space, Correction(model.correction, model.hubness), progress)
         self._selections: tuple[View | None, int, dict[Filter, Selection]] = None, 0, {}
 
@@ -42,9 +44,18 @@ class Searcher:
         check_page(limit, offset)
         with self.ranking(chosen) as ranking:
             return (
-                list(ranking.hits(queries, limit, cutoff, offset, fold))
+                [found.hits for found in ranking.hits(queries, limit, cutoff, offset, fold)]
                 if len(ranking.view)
                 else [[] for _ in queries]
+            )
+
+    def ranked(self, query: Query, chosen: Filter, count: int, fold: bool) -> Ranked:
+        """The best hits however poor, for a second look."""
+        with self.ranking(chosen) as ranking:
+            return (
+                next(ranking.hits([query], count, False, 0, fold))
+                if len(ranking.view)
+                else Ranked([], np.empty(0))
             )
 
     def item_vector(self, item: str, chosen: Filter) -> Vectors:

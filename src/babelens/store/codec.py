@@ -36,7 +36,7 @@ def encode(vectors: Vectors) -> Array:
 
 def rotated(rows: Array) -> Vectors:
     """The vectors, still rotated. To score many, rotate the few queries instead of turning these back."""
-    return np.asarray(rows["codes"] * rows["scale"][:, None], np.float32)
+    return np.asarray(rows["codes"] * rows["scale"][..., None], np.float32)
 
 
 def decode(rows: Array) -> Vectors:

@@ -1,6 +1,6 @@
 """Tagging a library's items, from their stored vectors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from babelens.errors import BadInput, NotFound
+from babelens.models.regions import CROPS
 from babelens.search.searcher import Searcher
 from babelens.store import codec
 from babelens.store.filters import Filter
@@ -23,6 +24,9 @@ from babelens.vectors import Array, unit
 from babelens.work import Progress, batched, in_parallel
 
 _BLOCK = 512
+_CROPS = slice(1, len(CROPS))
+_DOUBT = 2.0
+"""What the odds of a crop's tag are divided by."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,32 @@ class StoredTags:
         self._census = Census(searcher.database.folder, self.tagger)
 
     def tag(
-        self, tagging: TagLists, top: int | None, chosen: Filter, ids: Sequence[str] | None
+        self,
+        tagging: TagLists,
+        top: int | None,
+        chosen: Filter,
+        ids: Sequence[str] | None,
+        crops_from: float | None = None,
     ) -> Iterator[Tagged]:
-        """An item with several pictures has each tag at its surest."""
+        """An item with several pictures has each tag at its surest.
+
+        With `crops_from`, the threshold, so do their crops. Having five more tries, those must be surer.
+        """
+
+        def with_crops(rows: Array, threshold: float) -> Iterator[list[Tag]]:
+            regions, present = self.searcher.regions.of(rows["content"].tolist())
+            crops = iter(tagging(regions[:, _CROPS][present[:, _CROPS]])) if present.any() else iter(())
+            for whole, count in zip(tagging(rows), present[:, _CROPS].sum(1), strict=True):
+                doubted = [_doubted(tag) for tags in islice(crops, count) for tag in tags]
+                yield _merged([whole, [tag for tag in doubted if top or tag.confidence >= threshold]])[:top]
 
         def tag_block(block: _Block) -> list[Tagged]:
-            lists = iter(tagging(block.rows))
+            lists = iter(tagging(block.rows)) if crops_from is None else with_crops(block.rows, crops_from)
             tags = (next(lists) if size == 1 else _merged(islice(lists, size))[:top] for size in block.sizes)
             return [Tagged(**vars(item), tags=its) for item, its in zip(block.items, tags, strict=True)]
 
-        return chain.from_iterable(in_parallel(tag_block, self._blocks(chosen, ids)))
+        each = in_parallel if crops_from is None else map  # Computing regions takes every core by itself.
+        return chain.from_iterable(each(tag_block, self._blocks(chosen, ids)))
 
     def translate(
         self, lang: str, source: str | None, chosen: Filter, ids: Sequence[str] | None
@@ -158,7 +178,11 @@ class StoredTags:
         return read()
 
 
-def _merged(lists: Iterator[list[Tag]]) -> list[Tag]:
+def _doubted(tag: Tag) -> Tag:
+    return replace(tag, confidence=tag.confidence / (_DOUBT - (_DOUBT - 1) * tag.confidence))
+
+
+def _merged(lists: Iterable[list[Tag]]) -> list[Tag]:
     surest: dict[object, Tag] = {}
     for tag in sorted(chain.from_iterable(lists), key=lambda tag: -tag.confidence):
         surest.setdefault((tag.label, tag.ancestors), tag)

@@ -7,14 +7,18 @@ import numpy as np
 from babelens.models.checkpoints import Checkpoint
 from babelens.models.compiler.graph import Graph, Layer, Value
 from babelens.models.compiler.merging import Tokens, merge
+from babelens.vectors import Array
 
 _SIGLIP_EPSILON = 1e-6
 
 
-def siglip_image(g: Graph, weights: Checkpoint, merges: Mapping[int, int] = {}) -> Value:
+def siglip_image(
+    g: Graph, weights: Checkpoint, merges: Mapping[int, int] = {}, masks: Array | None = None
+) -> Value:
     """Takes a row of bytes for each patch, in the order height, width, channel.
 
-    `merges` says how many tokens to merge away in which layer.
+    `merges` says how many tokens to merge away in which layer. With `masks` instead, there is a vector
+    for each of their rows, pooled from the patches that it marks.
     """
     preprocessing = weights.preprocessing()
     mean, deviation = (np.float32(preprocessing[name]) for name in ("image_mean", "image_std"))
@@ -25,7 +29,8 @@ def siglip_image(g: Graph, weights: Checkpoint, merges: Mapping[int, int] = {}) 
     tokens = Tokens(g("Add", g.bytes_linear("x", patches), positions), len(positions))
     tokens = _siglip_blocks(g, weights, "vision", tokens, merges)
     x = g.norm(tokens.states, _layer(weights, "vision_model.post_layernorm"), _SIGLIP_EPSILON)
-    return g("LpNormalization", _attention_pool(g, weights, x, tokens.log_sizes(g, 1.0)))
+    counts = tokens.log_sizes(g, 1.0) if masks is None else g("Identity", np.where(masks, 0.0, -1e4)[:, None])
+    return g("LpNormalization", _attention_pool(g, weights, x, counts))
 
 
 def siglip_text(g: Graph, weights: Checkpoint) -> Value:
@@ -99,9 +104,10 @@ def _attention_pool(g: Graph, weights: Checkpoint, x: Value, bias: Value | None)
     to_query, to_key, to_value = weights[f"{head}.attention.in_proj_weight"].reshape(3, heads, -1, width)
     query_bias, _, value_bias = weights[f"{head}.attention.in_proj_bias"].reshape(3, heads, -1)
     queries = np.einsum("hd,hdw->hw", to_query @ probe + query_bias, to_key) / (width // heads) ** 0.5
-    mixed = g("MatMul", g("Softmax", g("Gemm", queries, x, bias or "", transB=1)), x)
-    values = g("MatMul", g("Unsqueeze", mixed, [1]), to_value.transpose(0, 2, 1))
-    x = g("Add", g("Reshape", values, [1, width]), value_bias.ravel())
+    scores = g("Gemm", queries, x, transB=1)
+    mixed = g("MatMul", g("Softmax", g("Add", scores, bias) if bias else scores), x)
+    values = g("MatMul", g("Reshape", mixed, [-1, heads, 1, width]), to_value.transpose(0, 2, 1))
+    x = g("Add", g("Reshape", values, [-1, width]), value_bias.ravel())
     x = g.linear(x, _layer(weights, f"{head}.attention.out_proj"))
     hidden = g.norm(x, _layer(weights, f"{head}.layernorm"), _SIGLIP_EPSILON)
     hidden = g("FastGelu", g.linear(hidden, _layer(weights, f"{head}.mlp.fc1")))

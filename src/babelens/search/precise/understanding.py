@@ -1,0 +1,106 @@
+"""What a query asks for: its things, their colours and materials, and how much each evidence counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from babelens.concepts.lexicon import look_up
+from babelens.concepts.usage import QUALITIES, mentions
+from babelens.concepts.vocabulary import lineage, vocabulary_language
+from babelens.models.concept_vectors import ConceptVectors
+from babelens.models.text_side import Study
+from babelens.text.words import words_of
+from babelens.vectors import Vectors
+
+_AKIN = 0.6
+"""The likeness from which a concept may stand in for a text that names none."""
+
+
+class Attribute(NamedTuple):
+    concept: str
+    of: str | None
+    """The entity that it describes, where the text says."""
+
+
+class Weights(NamedTuple):
+    regions: float
+    """The best region's share of the score. The whole picture has the rest."""
+    entities: float = 0
+    attributes: float = 0
+    expansion: float = 0
+    readings: float = 0
+
+
+@dataclass(frozen=True)
+class Understanding:
+    text: str = ""
+    english: str = ""
+    entities: tuple[str, ...] = ()
+    """Ids in the built-in vocabulary, like the attributes and expansions."""
+    attributes: tuple[Attribute, ...] = ()
+    expansions: tuple[str, ...] = ()
+    """The concepts that stand for the whole text. Each one's vector draws on its kinds and synonyms."""
+    weights: Weights = Weights(regions=0.3)  # noqa: RUF009
+    """By default those for a picture, which is mostly meant as a whole."""
+    readings: Vectors | None = field(default=None, repr=False, compare=False)
+    """For a foreign text, the vectors that its own was mixed from."""
+
+
+def understand(
+    studies: Sequence[Study], vocabulary: ConceptVectors, lang: str | None, share: float = 1
+) -> Understanding:
+    """From the wanted texts of one query. They have `share` of its weight, and pictures have the rest."""
+    entities: dict[str, None] = {}
+    attributes: dict[Attribute, None] = {}
+    expansions: dict[str, None] = {}
+    for study in studies:
+        whole = _named(study, vocabulary, lang)
+        found = [whole] if whole else [id if id in vocabulary.rows else "" for id in mentions(study.english)]
+        for concept, after in pairwise([*found, ""]):
+            if concept and lineage(concept)[0] in QUALITIES:
+                attributes[
+                    Attribute(concept, after if after and lineage(after)[0] not in QUALITIES else None)
+                ] = None
+            elif concept:
+                entities[concept] = None
+        expansions |= dict.fromkeys([whole] if whole else _akin(study, vocabulary))
+    words = sum(len(words_of(study.english)) or 1 for study in studies)
+    readings = studies[0].readings if len(studies) == 1 and share == 1 else None
+    weights = Weights(
+        # A sentence describes the scene, and a word may name any corner of it.
+        regions=0.52 + 0.28 / words,
+        entities=0.13 * share * (len(entities) > 1),
+        attributes=0.2 * share * bool(attributes),
+        expansion=0.4 * share * len(expansions) / len(studies) * (words <= 3 * len(studies)),
+        readings=0.28 * (readings is not None),
+    )
+    return Understanding(
+        "; ".join(study.text for study in studies),
+        "; ".join(study.english for study in studies),
+        tuple(entities),
+        tuple(attributes),
+        tuple(expansions),
+        weights,
+        readings,
+    )
+
+
+def _named(study: Study, vocabulary: ConceptVectors, lang: str | None) -> str | None:
+    """The concept whose name the whole text is. Of several senses, the one that the model reads it as."""
+    senses = [sense for senses in look_up([study.text, study.english]).values() for sense in senses]
+    spoken = [
+        sense for sense in senses if sense.language in ("en", lang and vocabulary_language(lang))
+    ] or senses
+    ids = sorted({sense.concept for sense in spoken if sense.concept in vocabulary.rows})
+    if not ids:
+        return None
+    likeness = vocabulary.likeness(study.terms.vectors)[0, [vocabulary.rows[id] for id in ids]]
+    return ids[int(likeness.argmax())]
+
+
+def _akin(study: Study, vocabulary: ConceptVectors) -> list[str]:
+    likeness = vocabulary.likeness(study.terms.vectors)[0]
+    return [vocabulary.ids[int(np.argmax(likeness))]] if likeness.max() >= _AKIN else []
