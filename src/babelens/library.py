@@ -11,6 +11,7 @@ from typing import Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from babelens.cluster import Ray, on_ray
 from babelens.errors import BadInput, ModelMismatch
 from babelens.images.thumbnails import thumbnail
 from babelens.indexing import roots
@@ -96,14 +97,17 @@ class Library:
         *paths: PathLike,
         exclude: str | Sequence[str] | None = None,
         stop: threading.Event | None = None,
+        ray: Ray = False,
     ) -> IndexReport:
         """Add or refresh folders; with none named, refresh all. Other folders stay as they are.
 
         `exclude` replaces the patterns that are remembered for the named folders. A file is loaded as a
-        catalogue table. Setting `stop` ends the run with `Stopped`.
+        catalogue table. Setting `stop` ends the run with `Stopped`. A folder may be a URL, such as
+        "s3://bucket/photos". `ray` is a Ray cluster's address, or True for this process's own or a local one.
         """
         patterns = [exclude] if isinstance(exclude, str) else exclude
-        report = self._indexer.until(stop).run([locate(path) for path in paths], patterns)
+        with on_ray(ray, self._progress) as cluster:
+            report = self._indexer.until(stop).on(cluster).run([locate(path) for path in paths], patterns)
         if report.embedded and not report.unconverted:
             self._searcher().prepare()
         return report
@@ -113,12 +117,13 @@ class Library:
         *paths: PathLike,
         exclude: str | Sequence[str] | None = None,
         stop: threading.Event | None = None,
+        ray: Ray = False,
     ) -> Iterator[IndexReport]:
         """`index` now, and again whenever the folders change, until `stop` is set."""
         watched = [locate(path) for path in paths] or self._indexer.roots()
-        with suppress(Stopped):
+        with suppress(Stopped), on_ray(ray, self._progress) as cluster:
             for _ in changes(watched, self._database.folder, stop or threading.Event()):
-                yield self.index(*paths, exclude=exclude, stop=stop)
+                yield self.index(*paths, exclude=exclude, stop=stop, ray=cluster)
 
     @one_blas_thread
     def search(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from babelens.cli.cluster import RayAddress
 from babelens.cli.evaluating import show_table, tags_in
 from babelens.cli.indexing import index_quietly
 from babelens.cli.options import AsJson, InFolder, LibraryPath, ModelName, Since, Types, Until, Where, opened
@@ -79,11 +80,11 @@ def duplicates(
 
 
 def curate(
-    pool: Annotated[Path, Argument(help="A data set's folder or table. It is never changed.")],
+    pool: Annotated[str, Argument(help="A data set's folder or table, or its URL. It is never changed.")],
     out: Out,
     keep: Annotated[float, Option(help="The share of the pairs to keep.")] = 0.3,
     against: Annotated[
-        list[Path] | None, Option(help="A test set or a folder of images to keep out. May be repeated.")
+        list[str] | None, Option(help="A test set or a folder of images to keep out. May be repeated.")
     ] = None,
     translate: Annotated[bool, Option("--translate", help="Translate with the default local model.")] = False,
     translator: TranslatorName = None,
@@ -96,6 +97,7 @@ def curate(
         Option(help="With translations: which selection to write, or how to merge the two."),
     ] = "both",
     shards: Shards = False,
+    ray: RayAddress = None,
     model: ModelName = None,
     as_json: AsJson = False,
 ) -> None:
@@ -104,6 +106,7 @@ def curate(
     \b
     babelens curate crawl --out clean --keep 0.3
     babelens curate crawl --out clean --against test-set --translations english --shards
+    babelens curate s3://bucket/crawl --out clean --ray head:6379
     """
     from babelens import curation
     from babelens.curation.output import REPORT
@@ -115,7 +118,7 @@ def curate(
         raise BadInput("A glossary guides a translator. Add --translate, or leave out --glossary.")
     settings = curation.Curation(keep, against or (), chosen, _glossary(glossary), Select(select), shards)
     with showing_progress() as progress:
-        summary = curation.curate(pool, out, settings, Model(model or DEFAULT_MODEL, progress), progress)
+        summary = curation.curate(pool, out, settings, Model(model or DEFAULT_MODEL, progress), progress, ray)
     if as_json:
         show_json(plain(summary) | {"out": out.absolute()})
     else:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from babelens.cli.cluster import RayAddress
 from babelens.cli.options import AsJson, LibraryPath, ModelName, opened
 from babelens.cli.output import counted, show, show_json, tally, tell
 from babelens.indexing.refresh import IndexReport
@@ -15,13 +16,14 @@ _SKIPS_SHOWN = 10
 
 def index(
     folders: Annotated[
-        list[Path] | None, Argument(help="Without any, all indexed folders are refreshed.")
+        list[str] | None, Argument(help="Paths or URLs. Without any, all indexed folders are refreshed.")
     ] = None,
     exclude: Annotated[
         list[str] | None,
         Option(help="Pass over what matches this pattern. Remembered until given again; '' clears it."),
     ] = None,
     watch: Annotated[bool, Option("--watch", help="Keep running, and follow changes.")] = False,
+    ray: RayAddress = None,
     model: ModelName = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
@@ -31,11 +33,14 @@ def index(
     \b
     babelens index ~/Pictures /mnt/archive
     babelens index ~/Pictures --exclude Screenshots --exclude '*.gif' --watch
+    babelens index s3://bucket/photos --ray head:6379
     """
     named, patterns = folders or [], exclude or None
     with opened(library, model) as source:
         reports = (
-            source.watch(*named, exclude=patterns) if watch else [source.index(*named, exclude=patterns)]
+            source.watch(*named, exclude=patterns, ray=ray)
+            if watch
+            else [source.index(*named, exclude=patterns, ray=ray)]
         )
         trouble = None
         for report in reports:

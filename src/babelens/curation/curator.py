@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from babelens.cluster import Cluster, Ray, on_ray
 from babelens.curation import fairness, output, selection
 from babelens.curation.languages import UNKNOWN, is_english
 from babelens.curation.leaks import TEST_SPLITS, images_to_avoid
 from babelens.curation.measuring import Measurements
+from babelens.curation.mirror import mirrored
 from babelens.curation.page import page
 from babelens.curation.pool import UNREADABLE, Pool
 from babelens.curation.scoring import Yardstick
@@ -33,7 +35,7 @@ _BATCH = 1024
 class Curation:
     keep: float = 0.3
     """The share of the pairs to keep, of those that are left without unusable rows, duplicates and leaks."""
-    against: Sequence[Path] = ()
+    against: Sequence[str | Path] = ()
     """Test sets or folders of images, of which no copy may be kept."""
     translator: Translator | None = None
     glossary: Glossary = field(default_factory=Glossary)
@@ -48,28 +50,39 @@ class Curation:
 
 
 def curate(
-    pool: Path,
+    pool: str | Path,
     out: Path,
     settings: Curation | None = None,
     model: Model | None = None,
     progress: Progress = quiet,
+    ray: Ray = False,
 ) -> Summary:
-    """Write a data set, `decisions.parquet` and `report.html` to `out`. A later run reuses its work."""
-    dataset, settings = read_dataset(pool), settings or Curation()
-    tests = [images_to_avoid(path) for path in settings.against]
-    with claimed(out, "curate", dataset) as workspace:
-        rows = Pool(workspace.scratch, dataset, progress)
-        return _Run(rows, workspace, settings, model or Model(progress=progress), progress).finish(
-            pool, tests
-        )
+    """Write a data set, `decisions.parquet` and `report.html` to `out`. A later run reuses its work.
+
+    `pool` and the test sets may be URLs. `ray` is as in `Library.index`.
+    """
+    settings, model = settings or Curation(), model or Model(progress=progress)
+    with on_ray(ray, progress) as cluster:
+        source = mirrored(pool, progress)
+        dataset = read_dataset(source.path)
+        tests = [images_to_avoid(mirrored(path, progress).path) for path in settings.against]
+        with claimed(out, "curate", dataset) as workspace:
+            rows = Pool(workspace.scratch, dataset, progress, source.shown)
+            return _Run(rows, workspace, settings, model, progress, cluster).finish(Path(pool), tests)
 
 
 class _Run:
     def __init__(
-        self, pool: Pool, workspace: Workspace, settings: Curation, model: Model, progress: Progress
+        self,
+        pool: Pool,
+        workspace: Workspace,
+        settings: Curation,
+        model: Model,
+        progress: Progress,
+        cluster: Cluster | None,
     ) -> None:
         self.pool, self.workspace, self.settings, self.progress = pool, workspace, settings, progress
-        self.measurements = Measurements(pool, workspace.memo, model)
+        self.measurements = Measurements(pool, workspace.memo, model, cluster)
         self.warnings: list[str] = []
 
     def finish(self, source: Path, test_sets: Sequence[Iterator[ImageRef]]) -> Summary:

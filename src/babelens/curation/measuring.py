@@ -2,18 +2,20 @@
 
 import hashlib
 import json
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from babelens.cluster import Cluster, Worker
 from babelens.curation.pool import Pool, Row
 from babelens.curation.scoring import Embedded
 from babelens.curation.skimming import skim
 from babelens.curation.workspace import Memo
 from babelens.errors import BadImage
+from babelens.images.source import carried
 from babelens.models.model import Model
 from babelens.vectors import Array, Vectors, unit
 from babelens.work import Progress, batched
@@ -56,11 +58,17 @@ def measure(model: Model, chunk: Chunk) -> Measured:
     return measured
 
 
+def _measure_there(worker: Worker, chunk: Chunk) -> Measured:
+    return measure(worker.model, chunk._replace(expected=worker.expected))
+
+
 class Measurements:
     """A pool's vectors under one model. They stay on disk, and only the missing ones are computed."""
 
-    def __init__(self, pool: Pool, memo: Memo, model: Model) -> None:
+    def __init__(self, pool: Pool, memo: Memo, model: Model, cluster: Cluster | None = None) -> None:
         self._pool, self._memo, self._model = pool, memo, model
+        self._cluster = cluster
+        self._under_way: set[str] = set()
         identity = model.identity
         fitted = json.dumps([identity.text_side, model.correction, model.packs_in_use], sort_keys=True)
         self._images, self._texts = f"image {identity.space}", f"text {_digest(fitted)}"
@@ -70,11 +78,23 @@ class Measurements:
         self.computed: Counter[str] = Counter(images=0, texts=0)
 
     def take(self, rows: Iterable[Row], more_pictures: Sequence[int], total: int, progress: Progress) -> None:
-        work = _work(rows, more_pictures)
-        done = 0
-        for batch in batched(work, _CHUNK):
-            self._keep(measure(self._model, self._chunk(batch)))
-            progress("Embedding", done := done + len(batch), total + len(more_pictures))
+        done, sizes = 0, deque[int]()
+
+        def advance(steps: int) -> None:
+            nonlocal done
+            progress("Embedding", done := done + steps, total + len(more_pictures))
+
+        def chunks() -> Iterator[Chunk]:
+            for batch in batched(_work(rows, more_pictures), _CHUNK):
+                if (chunk := self._chunk(batch)).images or chunk.texts:
+                    sizes.append(len(batch))
+                    yield chunk
+                else:
+                    advance(len(batch))
+
+        for measured in self._measure(chunks()):
+            self._keep(measured)
+            advance(sizes.popleft())
 
     def pictures(self, numbers: Iterable[int]) -> Array:
         """Records with `pixels`, `fingerprint` and `vector`."""
@@ -94,17 +114,40 @@ class Measurements:
     def _read(self, kind: str, keys: Iterable[str]) -> bytes:
         return b"".join(self._memo[kind, key] for key in keys)
 
+    def _measure(self, chunks: Iterator[Chunk]) -> Iterator[Measured]:
+        if not self._cluster:
+            return (measure(self._model, chunk) for chunk in chunks)
+        packed = map(self._packed, chunks)
+        return self._cluster.map(_measure_there, self._model, packed, self._pool.pictures, texts=True)
+
+    def _packed(self, chunk: Chunk) -> Chunk:
+        """With its files' bytes, so that no worker needs to see the pool."""
+        images: dict[str, Path | bytes] = {}
+        for key, source in chunk.images.items():
+            try:
+                images[key] = carried(source)
+            except BadImage as error:
+                self.unreadable[key] = str(error)
+        return chunk._replace(images=images)
+
     def _chunk(self, batch: Sequence[tuple[int, list[Text]]]) -> Chunk:
         numbers = {self._pool.key(number): number for number, _ in batch}
         texts = {_text_key(text): text for _, own in batch for text in own}
-        keys = (key for key in self._memo.missing(self._images, numbers) if key not in self.unreadable)
+        keys = (key for key in self._claim(self._images, numbers) if key not in self.unreadable)
         return Chunk(
             {key: self._pool.picture(numbers[key]).source() for key in keys},
-            [texts[key] for key in self._memo.missing(self._texts, texts)],
+            [texts[key] for key in self._claim(self._texts, texts)],
             self._pool.pictures,
         )
 
+    def _claim(self, kind: str, keys: Iterable[str]) -> list[str]:
+        """The keys that are neither stored nor in an earlier chunk, as one at a worker may be."""
+        new = [key for key in self._memo.missing(kind, keys) if key not in self._under_way]
+        self._under_way.update(new)
+        return new
+
     def _keep(self, measured: Measured) -> None:
+        self._under_way.difference_update(measured.images, map(_text_key, measured.texts))
         self._memo.put(self._images, measured.images.items())
         self._memo.put(self._texts, ((_text_key(text), data) for text, data in measured.texts.items()))
         self.unreadable |= measured.unreadable

@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -62,10 +62,14 @@ class Row:
 
 
 class Pool:
-    def __init__(self, db: sqlite3.Connection, dataset: Dataset, progress: Progress) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, dataset: Dataset, progress: Progress, shown: Callable[[str], str] = str
+    ) -> None:
+        """`shown` rewrites the paths in what a row says of itself."""
         if dataset.labelled:
             raise BadInput(f"{dataset.root} has labels and no captions. Add a `caption` column.")
         self._db, self._key = db, lru_cache(4096)(content_key)
+        self._shown = shown
         db.executescript("""
             CREATE TABLE rows (number INTEGER PRIMARY KEY, row BLOB);
             CREATE TABLE pictures (number INTEGER PRIMARY KEY, key TEXT UNIQUE, image BLOB);
@@ -137,9 +141,9 @@ class Pool:
         return [self[number] for number in np.sort(chosen)]
 
     def _row(self, outcome: Sample | Skipped) -> Row:
-        row = Row(self.count, one_line(str(outcome.file)), outcome.line)
+        row = Row(self.count, one_line(self._shown(str(outcome.file))), outcome.line)
         if isinstance(outcome, Skipped):
-            return replace(row, fault=one_line(outcome.reason))
+            return replace(row, fault=one_line(self._shown(outcome.reason)))
         image = outcome.image
         row.image, row.caption, row.cells = image.name, one_line(outcome.caption), _cells(outcome)
         row.path = image.path if image.span is None and image.data is None else None

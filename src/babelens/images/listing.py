@@ -1,6 +1,7 @@
 """Finding the image files under a folder, and accounting for everything else there."""
 
 import fnmatch
+import hashlib
 import os
 import re
 import stat
@@ -10,8 +11,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from babelens.images.formats import VIDEO_EXTENSIONS, type_of
+from babelens.images.urls import StorePath, StoreUnreachable
 from babelens.work import Progress, quiet
 
 _SYSTEM_FOLDER = re.compile(
@@ -27,6 +30,8 @@ _FLAGS, _HIDDEN, _PLACEHOLDER = (
 )
 _HAS_FLAGS = hasattr(os.stat_result, _FLAGS)
 _NOT_CONTENT = {"hidden", "system folder", "folder seen before"}
+# What fsspec's file systems call an object's digest, and else its time.
+_VERSIONS = ("ETag", "etag", "md5Hash", "LastModified", "last_modified", "mtime", "modify", "created")
 
 
 @dataclass
@@ -84,6 +89,12 @@ def stamp(status: os.stat_result) -> int:
     return (status.st_size * 0x9E3779B97F4A7C15 + status.st_mtime_ns * 31 + status.st_ctime_ns) % 2**63
 
 
+def object_stamp(entry: dict[str, Any]) -> int:
+    """`stamp` for an entry in a store's listing."""
+    version = next((entry[name] for name in _VERSIONS if entry.get(name)), None)
+    return int.from_bytes(hashlib.sha256(f"{entry.get('size')} {version}".encode()).digest()[:8]) % 2**63
+
+
 def passed_over(relative: str, exclusions: Exclusions) -> str | None:
     """Why a listing does not enter this folder, if it does not."""
     if relative.rpartition("/")[2].startswith("."):
@@ -98,6 +109,8 @@ def list_images(
 ) -> Listing:
     """List `root / start`. Links are followed, and no folder is entered twice, or from below."""
     listing, exclusions = Listing(), exclusions or Exclusions()
+    if isinstance(root, StorePath):
+        return _list_store(root, start, exclusions, progress)
     seen: set[tuple[int, int] | Path] = set()
     for above in (root / start).parents:
         with suppress(OSError):
@@ -120,6 +133,30 @@ def list_images(
                 (folders.append if linked else folders.appendleft)((inner, status.st_dev))
         except OSError as error:
             listing.unreadable[os.fsencode(relative)] = _reason(error)
+        progress("Listing", len(listing.files), None)
+    return listing
+
+
+def _list_store(root: StorePath, start: str, exclusions: Exclusions, progress: Progress) -> Listing:
+    listing = Listing()
+    for folder, entries in root.folders(start, lambda path: not passed_over(path, exclusions)):
+        if isinstance(entries, OSError):
+            listing.unreadable[os.fsencode(folder)] = _reason(entries)
+            continue
+        for name, entry in entries.items():
+            path = f"{folder}/{name}" if folder else name
+            if not name:  # A key such as a//b.jpg, which no path can spell.
+                reason: str | None = "nameless folder"
+            elif entry["type"] == "directory":
+                reason = passed_over(path, exclusions)
+            elif name[0] == ".":
+                reason = "hidden"
+            elif exclusions and path in exclusions:
+                reason = "excluded"
+            elif not (reason := None if type_of(name) else _kind(name)):
+                listing.files[os.fsencode(path)] = object_stamp(entry)
+            if reason:
+                listing.left_out[reason] += 1
         progress("Listing", len(listing.files), None)
     return listing
 
@@ -176,4 +213,6 @@ def _kind(name: str) -> str:
 
 
 def _reason(error: OSError) -> str:
+    if isinstance(error, StoreUnreachable):
+        return error.reason
     return "missing" if isinstance(error, FileNotFoundError) else (error.strerror or str(error)).lower()

@@ -1,5 +1,7 @@
-"""A file on disk and bytes in memory, read through one door."""
+"""A file on disk, an object in a store and bytes in memory, read through one door."""
 
+import errno
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -8,6 +10,13 @@ from typing import IO
 
 from babelens.errors import BadImage
 from babelens.images.formats import type_of
+from babelens.images.urls import StorePath, StoreUnreachable
+
+
+class Carried(bytes):
+    """A file's bytes on their way to another machine, with the name by which some RAW files are told."""
+
+    name: str
 
 
 @contextmanager
@@ -17,7 +26,36 @@ def opened(source: Path | bytes) -> Iterator[IO[bytes]]:
         with BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
             yield file
     except OSError as error:
-        raise BadImage((error.strerror or str(error)).lower()) from error
+        raise _unreadable(error) from error
+
+
+def fetched(source: Path | bytes, folder: Path) -> Path | bytes:
+    """An object as a new file in `folder`, to be downloaded once and take no memory. Else `source`."""
+    if not isinstance(source, StorePath):
+        return source
+    with tempfile.NamedTemporaryFile(suffix=source.suffix, dir=folder, delete=False) as file:
+        copy = Path(file.name)
+    try:
+        source.download(copy)
+    except OSError as error:
+        copy.unlink(missing_ok=True)
+        if error.errno == errno.ENOSPC:
+            raise
+        if isinstance(error, StoreUnreachable):
+            if not source.exists():  # The store is down, and every other object would wait and fail too.
+                raise
+            raise BadImage("the store does not hand it out; it may be archived") from error
+        raise _unreadable(error) from error
+    return copy
+
+
+def carried(source: Path | bytes) -> bytes:
+    if isinstance(source, bytes):
+        return source
+    with opened(source) as file:
+        data = Carried(file.read())
+    data.name = source.name
+    return data
 
 
 def read_at(file: IO[bytes], offset: int, count: int = -1) -> bytes:
@@ -26,4 +64,10 @@ def read_at(file: IO[bytes], offset: int, count: int = -1) -> bytes:
 
 
 def named_raw(source: Path | bytes) -> bool:
-    return isinstance(source, Path) and type_of(source.name) == "raw"
+    return isinstance(source, Path | Carried) and type_of(source.name) == "raw"
+
+
+def _unreadable(error: OSError) -> BadImage:
+    return BadImage(
+        error.reason if isinstance(error, StoreUnreachable) else (error.strerror or str(error)).lower()
+    )

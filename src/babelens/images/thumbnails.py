@@ -5,6 +5,8 @@ from io import BytesIO
 from pathlib import Path
 
 from babelens.errors import BadImage, BadInput, NotFound
+from babelens.images.source import carried
+from babelens.images.urls import StorePath
 
 SIDES = range(16, 2049)
 
@@ -18,7 +20,7 @@ def thumbnail(sources: Iterable[Path | bytes], side: int) -> bytes:
     reason = "it has none"
     for source in sources:
         try:
-            pixels = decode(source, side).pixels
+            pixels = decode(carried(source) if isinstance(source, StorePath) else source, side).pixels
         except BadImage as error:
             reason = str(error)
             continue

@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from babelens.cluster import Cluster
 from babelens.errors import BabelensError, BadInput, ModelError, NotFound
 from babelens.images.formats import type_of
+from babelens.images.urls import StorePath
 from babelens.indexing import roots
 from babelens.indexing.catalogue import Catalogue
 from babelens.indexing.choice import ModelChoice
@@ -33,6 +35,10 @@ class Indexer:
     database: Database
     models: ModelChoice
     progress: Progress
+    cluster: Cluster | None = None
+
+    def on(self, cluster: Cluster | None) -> "Indexer":
+        return replace(self, cluster=cluster)
 
     def until(self, stop: threading.Event | None) -> "Indexer":
         """This indexer, but raising `Stopped` at its first step after `stop` is set."""
@@ -46,7 +52,7 @@ class Indexer:
 
     def load(self, table: Path, report: IndexReport) -> None:
         """Load a catalogue table, and count its items in `report`."""
-        loaded = Catalogue(Intake(self.database, self.models, self.progress)).load(table)
+        loaded = Catalogue(Intake(self.database, self.models, self.progress, self.cluster)).load(table)
         report.added += loaded.added
         report.updated += loaded.updated
         report.unchanged += loaded.unchanged
@@ -65,6 +71,10 @@ class Indexer:
         if exclude is not None and not named:
             raise BadInput("Patterns are remembered per folder. Name the folder that they are for.")
         report = IndexReport()
+        with self.database.reading() as db:
+            new = [url for url in named if isinstance(url, StorePath) and not roots.is_known(db, url)]
+        for url in new:
+            roots.require_objects(url)
         with turn(self.database, self.models, named, self.progress):
             with self.database.writing() as db:
                 for folder in named:  # A mistyped name fails here, before any download.
@@ -100,7 +110,7 @@ class Indexer:
             with self.database.writing() as db:
                 place = roots.claim(db, folder)
             if not any(outer.root == place.root and place.path.is_relative_to(outer.path) for outer in done):
-                refresh(self.database, model, space, place, report, self.progress)
+                refresh(self.database, model, space, place, report, self.progress, self.cluster)
                 with self.database.writing() as db:
                     transfer.hand_over(db, place)
                 done.append(place)
@@ -111,11 +121,11 @@ class Indexer:
             if not counter(db, "converting"):
                 return
             active, every_root = spaces.space_in(db, "active"), roots.on_disk(db)
-        embedded, report.unconverted = fill(self.database, model, space, self.progress)
+        embedded, report.unconverted = fill(self.database, model, space, self.progress, self.cluster)
         report.embedded += embedded
         if report.unconverted:  # Files in the other folders may have moved or gone since those were indexed.
             self._refresh(model, space, every_root, others := IndexReport())
-            embedded, report.unconverted = fill(self.database, model, space, self.progress)
+            embedded, report.unconverted = fill(self.database, model, space, self.progress, self.cluster)
             report.embedded += others.embedded + embedded
             report.offline = sorted({*report.offline, *others.offline})
         if not report.unconverted:
@@ -124,4 +134,4 @@ class Indexer:
                 set_counter(db, "converting", 0)
         elif active:
             with suppress(ModelError):  # The old model may be gone, and then a search says so.
-                fill(self.database, self.models.that_filled(active), active, self.progress)
+                fill(self.database, self.models.that_filled(active), active, self.progress, self.cluster)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from babelens.cluster import Cluster
 from babelens.errors import BadImage, BadInput, ModelError
 from babelens.images.content import content_key
 from babelens.images.formats import TYPES, type_of
@@ -29,6 +30,7 @@ from babelens.store.spaces import Space
 from babelens.work import Progress, batched, quiet
 
 _BATCH = 256
+_CLUSTER_BATCH = 4096
 _ATTEMPTS = 5
 
 
@@ -43,10 +45,11 @@ class Intake:
     database: Database
     models: ModelChoice
     progress: Progress
+    cluster: Cluster | None = None
 
     def run(self, entries: Iterable[Entry], total: int | None = None) -> CatalogueReport:
         report, done = CatalogueReport(), 0
-        for batch in batched(entries, _BATCH):
+        for batch in batched(entries, _CLUSTER_BATCH if self.cluster else _BATCH):
             self.progress("Loading", done, total)
             done += len(batch)
             for _ in range(_ATTEMPTS):
@@ -92,8 +95,10 @@ class Intake:
         """Returns the reason for each key that failed."""
         with self.database.reading() as db:
             lacking = [key for key in wanted if not spaces.is_embedded(db, space, key)]
-        embedding = Embedding(self.database, model, space, wanted.__getitem__, lambda db, done: None, quiet)
-        embedding.run(lacking)
+        embedding = Embedding(
+            self.database, model, space, wanted.__getitem__, lambda db, done: None, quiet, self.cluster
+        )
+        embedding.run(lacking, all_new=True)
         report.embedded += embedding.embedded
         return {key: _unreadable(wanted[key], reason) for key, reason in embedding.failed}
 

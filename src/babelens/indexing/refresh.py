@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
 
+from babelens.cluster import Cluster
 from babelens.images.formats import type_of
 from babelens.images.listing import Listing, list_images
+from babelens.images.urls import StorePath
 from babelens.indexing import roots
 from babelens.indexing.embedding import Embedding
 from babelens.indexing.machines import share_out
@@ -49,19 +51,27 @@ def refresh(
     place: Place,
     report: IndexReport,
     progress: Progress,
+    cluster: Cluster | None,
 ) -> None:
     """Index one folder, adding what happened to `report`."""
-    parts, foreign = share_out(database, place) if database.shared else ([place], {})
+    by_machine = database.shared and not isinstance(place.base, StorePath)
+    parts, foreign = share_out(database, place) if by_machine else ([place], {})
     report.skipped += [
         Skipped(place.base / path, f"it was indexed on {machine}, whose files are not at this path here")
         for path, machine in sorted(foreign.items())
     ]
     for part in parts:
-        _refresh(database, model, space, part, report, progress)
+        _refresh(database, model, space, part, report, progress, cluster)
 
 
 def _refresh(
-    database: Database, model: Model, space: Space, place: Place, report: IndexReport, progress: Progress
+    database: Database,
+    model: Model,
+    space: Space,
+    place: Place,
+    report: IndexReport,
+    progress: Progress,
+    cluster: Cluster | None,
 ) -> None:
     with database.reading() as db:
         known = files.stamps(db, place)
@@ -83,7 +93,7 @@ def _refresh(
             db, place, listing, sorted(absent - offline), [p for p in changed if p in known], report
         )
 
-    embedding = Embedding(database, model, space, changes.file, changes.save, progress)
+    embedding = Embedding(database, model, space, changes.file, changes.save, progress, cluster)
     embedding.run(changed)
 
     causes = set(blocked.values())

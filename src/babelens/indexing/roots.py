@@ -8,6 +8,7 @@ from pathlib import Path
 
 from babelens.errors import BadInput, NotFound
 from babelens.images.listing import Exclusions, passed_over
+from babelens.images.urls import StorePath
 from babelens.store import catalogue, files, folders
 from babelens.store.database import Connection
 from babelens.store.folders import Place
@@ -20,7 +21,8 @@ def claim(db: Connection, folder: Path, exclude: Sequence[str] | None = None) ->
     `exclude`, unless None, replaces the patterns remembered for this folder.
     """
     place = _holder(db, folder)
-    if not folder.is_dir() and not (place and (not place.relative or files.stamps(db, place))):
+    local = not isinstance(folder, StorePath)  # No store is waited for while the record is locked.
+    if local and not folder.is_dir() and not is_known(db, folder):
         problem = "is a file, not a folder" if folder.exists() else "does not exist"
         raise BadInput(f"{folder} {problem}. Name a folder of images.")
     place = place or folders.add_root(db, folder)
@@ -33,6 +35,22 @@ def claim(db: Connection, folder: Path, exclude: Sequence[str] | None = None) ->
         folders.set_notes(db, place.root, "exclude", others + own)
     _absorb(db, place)
     return place
+
+
+def is_known(db: Connection, folder: Path) -> bool:
+    """Whether it has been indexed, so that being out of reach makes it offline and not a mistake."""
+    return bool((place := _holder(db, folder)) and (not place.relative or files.stamps(db, place)))
+
+
+def require_objects(folder: StorePath) -> None:
+    try:
+        found = folder.entries()
+    except FileNotFoundError:
+        found = {}
+    except PermissionError:
+        raise BadInput(f"The store refuses to list {folder}. Check its name and your credentials.") from None
+    if not found:
+        raise BadInput(f"{folder} is no folder, or holds nothing. Name a folder of images.")
 
 
 def relocate(db: Connection, old: Path, new: Path) -> int:
@@ -72,7 +90,7 @@ def forget(db: Connection, folder: Path) -> int:
 def on_disk(db: Connection) -> list[Path]:
     """Every root, in the Unicode form that its name has now."""
     stored = [root.base for root in folders.roots(db)]
-    return [now if not base.is_dir() and below(now := locate(base), base) == "" else base for base in stored]
+    return [base if isinstance(base, StorePath) else _respelt(base) for base in stored]
 
 
 def as_stored(db: Connection, folder: str | os.PathLike[str]) -> Path:
@@ -83,6 +101,10 @@ def as_stored(db: Connection, folder: str | os.PathLike[str]) -> Path:
 
 def exclusions(db: Connection, place: Place) -> Exclusions:
     return Exclusions(folders.notes(db, place.root, "exclude"))
+
+
+def _respelt(base: Path) -> Path:
+    return now if not base.is_dir() and below(now := locate(base), base) == "" else base
 
 
 def _holder(db: Connection, folder: Path) -> Place | None:
@@ -96,7 +118,7 @@ def _absorb(db: Connection, place: Place) -> None:
         if (
             relative
             and _reached(db, there := Place(place.root, place.base, posixpath.join(place.relative, relative)))
-            and _has_entries(there.path)
+            and (isinstance(there.path, StorePath) or _has_entries(there.path))
         ):
             folders.merge_root(db, inner, there)
 

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from babelens.images.urls import StorePath
+
 _RESCAN_SECONDS = 120
-"""Network shares send no events."""
+"""Network shares and object storage send no events."""
 _POLL_SECONDS = 30
 
 
 def changes(folders: Sequence[Path], library: Path, stop: threading.Event) -> Iterator[None]:
     """Yields whenever the folders should be indexed, starting as soon as no change can be missed."""
+    in_store = any(isinstance(folder, StorePath) for folder in folders)
     while not stop.is_set():
         present, watched = _present(folders), False
         # The watcher gives up on a name that is not UTF-8, and at the system's limit on watches.
@@ -22,7 +25,7 @@ def changes(folders: Sequence[Path], library: Path, stop: threading.Event) -> It
                 yield
         if not watched and not stop.is_set():
             yield
-            stop.wait(_POLL_SECONDS if present else 2)
+            stop.wait(_POLL_SECONDS if present else _RESCAN_SECONDS if in_store else 2)
 
 
 def _events(folders: Sequence[Path], library: Path, stop: threading.Event) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """The image files under a root, and the ones that were skipped."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from babelens.images.formats import type_of
@@ -25,6 +25,12 @@ def keys(db: Connection, root: int, paths: Sequence[bytes]) -> dict[bytes, str]:
     query = """SELECT path, key FROM images JOIN contents ON contents.id = content
                WHERE path IN ({keys}) AND root = ?"""
     return dict(rows_for(db, query, paths, [root]))
+
+
+def embedded_keys(db: Connection, space: int) -> Iterator[str]:
+    """The content key of every picture that has a vector in this space."""
+    query = "SELECT key FROM contents JOIN vectors ON content = contents.id WHERE space = ? AND part = ''"
+    return (key for (key,) in db.execute(query, [space]))
 
 
 def put(db: Connection, root: int, files: Sequence[File]) -> None:

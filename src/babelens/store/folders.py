@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from babelens.store.database import Connection, first, new_epoch, rows_for, set_counter
-from babelens.store.paths import below, within
+from babelens.store.paths import absolute, below, within
 
 _TABLES_OF_PATHS = ("images", "skipped", "departed", "notes")
 NoteKind = Literal["exclude", "mount", "machine"]
@@ -40,7 +40,7 @@ class Place:
 
 def roots(db: Connection) -> list[Place]:
     rows = db.execute("SELECT id, path FROM roots ORDER BY path")
-    return [Place(number, Path(os.fsdecode(path))) for number, path in rows]
+    return [Place(number, absolute(path, b"")) for number, path in rows]
 
 
 def roots_inside(db: Connection, folder: Path) -> list[tuple[Place, str]]:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from babelens.images.urls import StorePath, Url, is_url, store_path
+
 PHOTO = "photo:"
 """Starts the id of every photo's item, and of no other."""
 UPLOAD = b"upload:"
@@ -14,6 +16,8 @@ UPLOAD = b"upload:"
 
 def locate(folder: str | os.PathLike[str]) -> Path:
     """The absolute path, spelt as the disk spells it: a name may be typed in another Unicode form or case."""
+    if url := store_path(folder):
+        return url
     typed = Path(folder).expanduser().resolve()
     path = Path(typed.anchor)
     for part in typed.parts[1:]:
@@ -37,9 +41,9 @@ def below(path: Path, folder: Path) -> str | None:
 
     Unicode forms count as equal, unless the disk holds two different folders by those names.
     """
-    head = Path(*path.parts[: len(folder.parts)])
+    head = type(path)(*path.parts[: len(folder.parts)])
     if head != folder:
-        if _nfc(str(head)) != _nfc(str(folder)):
+        if isinstance(head, Url) or _nfc(str(head)) != _nfc(str(folder)):
             return None
         with suppress(OSError):
             if not head.samefile(folder):
@@ -63,13 +67,15 @@ def rootless_within(folder: Path) -> tuple[str, list[object]]:
 
 
 def absolute(root: bytes | None, path: bytes) -> Path:
-    return _folder(root or b"") / os.fsdecode(path)
+    """Only what lies under a root is ever fetched, not a URL that came in an imported table."""
+    name = os.fsdecode(path)
+    return _folder(root) / name if root else Url(name) if is_url(name) else Path(name)
 
 
 @lru_cache(maxsize=256)
 def _folder(root: bytes) -> Path:
     """Parsing a path takes longer than reading its row does."""
-    return Path(os.fsdecode(root))
+    return StorePath(name) if is_url(name := os.fsdecode(root)) else Path(name)
 
 
 def _nfc(text: str) -> str:

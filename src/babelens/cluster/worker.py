@@ -1,0 +1,106 @@
+"""What runs in a cluster's worker: the driver's model, loaded once for each process."""
+
+import hashlib
+import os
+import pickle
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from babelens.errors import BabelensError, ModelMismatch
+from babelens.machine import cache, replacing
+from babelens.models import packs
+from babelens.models.model import Model
+
+_MODEL_SETTINGS = ("BABELENS_DEVICE", "BABELENS_PACE")
+"""Named one by one, since other variables hold secrets or this machine's paths."""
+
+
+class Worker(NamedTuple):
+    """What a task is given beside its own piece of the work."""
+
+    model: Model
+    expected: int
+    """Images in the whole run, as far as that may decide for a GPU."""
+    shared: Any
+
+
+class Failure(NamedTuple):
+    message: str
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that a worker needs to load the driver's model, and to be sure that it has."""
+
+    name: str
+    plain: bool
+    digests: tuple[str, ...]
+    packs: tuple[tuple[str, bytes], ...] | None
+    """None where only images are embedded."""
+
+    @classmethod
+    def of(cls, model: Model, texts: bool) -> "Blueprint":
+        installed = packs.listed(model.identity.text_side, model.shelf) if texts else []
+        files = tuple((entry.file.name, entry.file.read_bytes()) for entry in installed)
+        return cls(model.name, model.plain, _digests(model, texts), files if texts else None)
+
+
+class _Brought:
+    """The driver's packs, as a shelf in this machine's cache."""
+
+    def __init__(self, files: tuple[tuple[str, bytes], ...]) -> None:
+        self._files = [self.put(name, data) for name, data in files]
+
+    def files(self) -> list[Path]:
+        return self._files
+
+    def put(self, name: str, data: bytes) -> Path:
+        if not (file := cache() / "cluster" / hashlib.sha256(data).hexdigest()[:16] / name).exists():
+            with replacing(file) as draft:
+                draft.write_bytes(data)
+        return file
+
+    def remove(self, name: str) -> None:
+        self._files = [file for file in self._files if file.name != name]
+
+
+def environment(threads: int) -> dict[str, str]:
+    """A setting that the driver lacks is sent empty, so that no node's own takes its place."""
+    return {name: os.environ.get(name, "") for name in _MODEL_SETTINGS} | {"BABELENS_THREADS": str(threads)}
+
+
+def work(
+    row: dict[str, bytes], function: Callable[[Worker, Any], Any], common: list[Any], retries: int
+) -> dict[str, bytes]:
+    """One task. `common` holds a reference, in a list so that Ray does not copy it into every task."""
+    import ray
+
+    blueprint, expected, shared = ray.get(common[0])
+    try:
+        if (
+            deaths := ray.get_runtime_context().worker.core_worker.get_current_task_attempt_number()
+        ) > retries:
+            raise BabelensError(
+                f"One task has ended {deaths} workers. Give the nodes more memory for each core, or run "
+                "without --ray to find the image that does it."
+            )
+        result = function(Worker(_load(blueprint), expected, shared), pickle.loads(row["work"]))
+    except BabelensError as error:
+        result = Failure(f"A worker on {socket.gethostname()} failed. {error}")
+    return {"result": pickle.dumps(result)}
+
+
+@lru_cache(maxsize=1)
+def _load(blueprint: Blueprint) -> Model:
+    model = Model(blueprint.name, plain=blueprint.plain, shelf=_Brought(blueprint.packs or ()))
+    if _digests(model, blueprint.packs is not None) != blueprint.digests:
+        raise ModelMismatch(f"Its {model.name} is not the driver's. Put the same model on every node.")
+    return model
+
+
+def _digests(model: Model, texts: bool) -> tuple[str, ...]:
+    return (model.identity.space, *([model.identity.text_side, model.correction] if texts else []))
