@@ -117,9 +117,9 @@ class CellFiles:
             rows["scale"], rows["codes"] = stored["scale"], stored["codes"]
             yield rows
 
-    def stored(self, contents: Array) -> tuple[Array, Array]:
+    def stored(self, contents: Sequence[int]) -> tuple[Array, Array]:
         with self.database.reading() as db:
-            return spaces.read_vectors(db, self.space, contents.tolist())
+            return spaces.read_vectors(db, self.space, contents)
 
     def hubness(self, rows: Array, known: Sequence["Cells"] = ()) -> Scores:
         """It costs more than all else in a file, so a merge takes it from the files that it replaces."""

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numkong
 import numpy as np
 
 from babelens.store import codec, codes
 from babelens.store.pages import Damaged, Pages
-from babelens.store.sketches import Axes
+from babelens.store.sketches import Axes, products
 from babelens.store.view import Aim
 from babelens.vectors import Array, Scores, best
 
@@ -148,7 +147,7 @@ class Cells:
         self, direction: Array, part: Part, reach: float, depth: int, estimate: Callable[[Array], Array]
     ) -> tuple[Array, Scores, Array]:
         """The best by their codes in the most promising cells: positions, rough scores and estimates."""
-        bases = self._centre_scores(direction)
+        bases = products(direction[None] * self._units, self._centres)[0] * self._scales
         lean = np.linalg.norm(direction * self._spread) / np.linalg.norm(self._spread)
         order = np.argsort(-bases - _OPTIMISM * lean * self._radii)
         order = order[part.sizes[order] > 0]
@@ -170,15 +169,9 @@ class Cells:
                 positions, rough = np.concatenate([positions, found]), np.concatenate([rough, theirs])
                 scores, start = np.hstack([scores, estimate(found)]), end
             homes = self._pages.take("homes", "<i4", positions[best(scores[0], _WATCHED)])
-            if not np.isin(homes, order[middle:end], kind="table").any():
+            if not (homes[:, None] == order[middle:end]).any():
                 break
         return positions, rough, scores
-
-    def _centre_scores(self, direction: Array) -> Scores:
-        scaled = direction * self._units
-        step = max(float(np.abs(scaled).max()), 1e-12) / 127
-        dots = numkong.cdist(np.rint(scaled[None] / step).astype(np.int8), self._centres, "dot")
-        return np.asarray(np.asarray(dots, np.float32)[0] * self._scales * step)
 
     def _check(self, cells: Array) -> None:
         if len(cells := cells[~self._checked[cells]]):

@@ -19,8 +19,10 @@ from babelens.store.sketches import Axes
 from babelens.vectors import Array, Scores, best, unit
 from babelens.work import Progress, in_parallel, one_blas_thread, tracked
 
-_CELLS, _LONERS = 8, 2
+_CELLS = 8
 """How many there are, times the square root of the number of vectors."""
+_LONERS = 2000
+"""The vectors that fit their cells worst. No centre or code speaks for them, so every search reads them."""
 _SMALLEST_CELL = 96
 _MOST_CELLS = 512
 """In one region, which identical vectors can make huge."""
@@ -58,7 +60,7 @@ def write_cells(
         lowest = int(regions.contents.min())
         places = np.full(regions.contents.max() + 1 - lowest, -1, "<i4")
         places[regions.contents - lowest] = np.arange(count, dtype=np.int32)
-        loners = np.sort(best(regions.misfits, int(_LONERS * math.sqrt(count))))
+        loners = np.sort(best(regions.misfits, min(_LONERS, count // 50)))
         arrays = vars(axes) | {"codebook": codebook, "cells": table, "places": places}
         for name in ("mean", "directions", "spread", "codebook", "cells", "places"):
             out.add(name, [arrays[name]])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numkong
 import numpy as np
 
 from babelens.vectors import Array, Scores, Vectors
@@ -74,10 +75,13 @@ class Axes:
         lead, rest = np.split(turned * self.units, [self.leading], axis=1)
         low, high = np.split(rest, 2, axis=1)
         packed = np.ascontiguousarray(rows["rest"])
-        # A byte is its low half plus 16 times its high one, so only one half needs cutting out.
-        small = (low - high / 16) @ (packed & 15).astype(np.float32).T + high / 16 @ packed.astype(
-            np.float32
-        ).T
-        small -= 7.5 * rest.sum(1, keepdims=True)
-        large = lead @ rows["lead"].astype(np.float32).T
-        return np.asarray(large * rows["scales"][:, 0] + small * rows["scales"][:, 1])
+        small = products(low, (packed & 15).view("i1"), 7.5) + products(high, (packed >> 4).view("i1"), 7.5)
+        return np.asarray(products(lead, rows["lead"]) * rows["scales"][:, 0] + small * rows["scales"][:, 1])
+
+
+def products(queries: Array, rows: Array, zero: float = 0) -> Scores:
+    """`queries @ (rows - zero).T` for rows of bytes, in integers: turning them into floats takes longer."""
+    steps = np.abs(queries).max(1, keepdims=True).clip(1e-12) / 127
+    rounded = np.rint(queries / steps)
+    dots = np.asarray(numkong.cdist(rounded.astype(np.int8), rows, "dot"), np.float32)
+    return np.asarray((dots - zero * rounded.sum(1, keepdims=True)) * steps, np.float32)

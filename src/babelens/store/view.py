@@ -83,11 +83,12 @@ class View:
         """Stored vectors, each with its content and hubness. One that has been erased meanwhile is zeros."""
         rows = self._rows(positions)
         if len(sketched := np.flatnonzero(positions < self._starts[-1])):
-            contents, stored = self._files.stored(np.unique(rows["content"][sketched]))
-            sketched = sketched[np.isin(rows["content"][sketched], contents)]
-            order = np.argsort(contents)
-            found = order[np.searchsorted(contents, rows["content"][sketched], sorter=order)]
-            rows["scale"][sketched], rows["codes"][sketched] = stored["scale"][found], stored["codes"][found]
+            wanted = rows["content"][sketched].tolist()
+            contents, stored = self._files.stored(wanted)
+            places = {content: at for at, content in enumerate(contents.tolist())}
+            found = np.array([places.get(content, -1) for content in wanted])
+            sketched, stored = sketched[found >= 0], stored.take(found[found >= 0])
+            rows["scale"][sketched], rows["codes"][sketched] = stored["scale"], stored["codes"]
         return rows
 
     def blocks(self) -> Iterator[Array]:
@@ -132,8 +133,8 @@ class View:
             rows["content"][own], rows["hubness"][own] = sketches["content"], sketches["hubness"]
 
         self._each(fill)
-        own = owners == len(self.cells)
-        rows[own] = self.flat.rows(positions[own] - self._starts[-1])
+        if (own := owners == len(self.cells)).any():
+            rows[own] = self.flat.rows(positions[own] - self._starts[-1])
         return rows
 
     def _each(self, job: Callable[["Cells", int], T]) -> list[T]:
