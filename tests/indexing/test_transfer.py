@@ -4,6 +4,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
+import postgres
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -58,6 +59,7 @@ def everything(library, **filters):
     return library.search(vector=VECTORS[0], limit=100, cutoff=False, **filters)
 
 
+@postgres.on_both
 def test_a_library_survives_the_trip(filled, other, tmp_path):
     assert filled.export(file := tmp_path / "all.parquet") == len(filled) == 9
     assert counts(other.import_(file)) == (9, 0, 0, 0)
@@ -110,6 +112,7 @@ def test_libraries_merge_and_a_path_takes_its_newest_vector(filled, written, pho
     assert everything(filled) == hits
 
 
+@postgres.on_both
 def test_other_columns_become_attributes(library, written):
     ids = [number % 15 for number in range(30)]
     library.import_(written(ID=ids, price=[id / 2 for id in ids], taken=[date(2020, 1, 2)] * 30))
