@@ -18,7 +18,7 @@ from babelens.vectors import Array, Scores, best
 
 FORMAT = 1
 
-_REACH = 130
+_REACH = 100
 """A scan first covers this many codes, times the square root of their number."""
 _DOUBLINGS = 2
 _DEPTH = 1024
