@@ -28,6 +28,11 @@ def blends(real, count, seed=0):
     return unit(np.einsum("rk,rkd->rd", weights, real[chance.integers(len(real), size=(count, 3))]))
 
 
+def means(real, count, seed=0):
+    """Means of four real image vectors. No cell describes them well, so they are the hardest to search."""
+    return unit(real[np.random.default_rng(seed).integers(len(real), size=(count, 4))].sum(1))
+
+
 def path_of(number):
     """The nested folders hold 500,000, 100,000, 10,000, 1,000 and 10 images."""
     folders = [number // 500_000, number // 100_000 % 5, number // 10_000 % 10, number // 1000 % 10]

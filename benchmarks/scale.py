@@ -3,7 +3,7 @@
 python benchmarks/scale.py STEP DATA SCRATCH COUNT [MIX]
 
 The steps are `write`, then `import`, then `search` or `jobs`; `refresh` stands alone.
-MIX is `blends` or `clusters`.
+MIX is `blends` or `means`.
 """
 
 import os

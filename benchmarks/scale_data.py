@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from libraries import blends, vectors_like, write_parquet
+from libraries import blends, means, write_parquet
 
 from babelens.models.memo import remembered
 from babelens.models.model import Model
 from babelens.vectors import best, unit
 
-MIXES = {"blends": blends, "clusters": vectors_like}
+MIXES = {"blends": blends, "means": means}
 BLOCK = 10_000
 _SETS = ["photos-train", "photos-dev", "products", "objects", "classes"]
 

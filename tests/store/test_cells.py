@@ -42,7 +42,7 @@ def built(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def short_reach(monkeypatch):
     """A scan then starts with a fifth of the cells, as it does in a large library."""
-    monkeypatch.setattr(cells, "_REACH", 28)
+    monkeypatch.setattr(cells, "_REACH", 145)
 
 
 def plain(query, weight=0.0):

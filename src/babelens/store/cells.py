@@ -18,10 +18,10 @@ from babelens.vectors import Array, Scores, best
 
 FORMAT = 1
 
-_REACH = 100
-"""A scan first covers this many codes, times the square root of their number."""
-_DOUBLINGS = 2
-_DEPTH = 1024
+_REACH = 640
+"""A scan first covers this many codes, times the cube root of their number."""
+_DOUBLINGS = 3
+_DEPTH = 512
 """The sketches that are read, at least."""
 _WATCHED = 32
 """The best hits, whose origin decides whether to look further. It is the same for every page."""
@@ -44,6 +44,20 @@ class Part:
     sizes: Array
     """How many are in each cell."""
     loners: Array
+    """Which of the file's loners are among them."""
+
+
+class _Loners:
+    """The sketches that every search reads, unpacked once."""
+
+    def __init__(self, axes: Axes, positions: Array, rows: Array) -> None:
+        self.positions, self.hubness, self._units = positions, rows["hubness"].copy(), axes.units
+        steps = axes.coordinates(rows) / axes.units
+        self._scales = np.abs(steps).max(1).clip(1e-12) / 127
+        self._codes = np.rint(steps / self._scales[:, None]).astype(np.int8)
+
+    def cosines(self, turned: Array) -> Scores:
+        return np.asarray(products(turned * self._units, self._codes) * self._scales)
 
 
 def cell_layout(width: int) -> np.dtype[np.void]:
@@ -68,7 +82,9 @@ class Cells:
             cells["radius"].copy(),
             cells["scale"].copy(),
         )
-        self._all = Part(None, None, cells["size"].copy(), pages.whole("loners", "<i4"))
+        loners = pages.whole("loners", "<i4")
+        self._loners = _Loners(self._axes, loners, self.sketches(loners))
+        self._all = Part(None, None, cells["size"].copy(), np.arange(len(loners)))
         self._offsets, self._checked = codes.offsets(codebook, cells["size"]), np.zeros(len(cells), bool)
         pages.check("codes", np.array([0]), self._offsets[:1])
         self._scanner = codes.Scanner(codebook, len(cells), pages.unchecked("codes"))
@@ -97,7 +113,7 @@ class Cells:
         passing = np.zeros(len(self), bool)
         passing[positions] = True
         sizes = np.bincount(self._pages.take("homes", "<i4", positions), minlength=len(self._radii))
-        loners = self._all.loners[passing[self._all.loners]]
+        loners = np.flatnonzero(passing[self._loners.positions])
         return Part(positions, np.packbits(passing, bitorder="little"), sizes, loners)
 
     def warm(self) -> None:
@@ -124,9 +140,9 @@ class Cells:
         direction = codes.direction(self._axes, turned[0], aim.hub_weight)
         while True:
             depth *= 4 ** max(0, math.ceil(math.log(4 * count / depth, 4)))
-            reach = _REACH * math.sqrt(total * max(1, depth / _DEPTH / 4))
+            reach = _REACH * math.cbrt(total) * max(1, math.sqrt(depth / _DEPTH / 4))
             scanned = min(reach / max(total, 1), 1) * len(self)
-            if total <= 2 * depth + len(part.loners) + scanned / _CODES_PER_SKETCH:
+            if total <= 2 * depth + scanned / _CODES_PER_SKETCH:
                 positions = np.arange(total) if part.positions is None else part.positions
                 scores = estimate(positions)[0]
                 break
@@ -134,10 +150,11 @@ class Cells:
             # No row that was left out had a better rough score than the floor.
             floor, error = np.sort(rough)[-depth:][0] + typical[0, 0], np.std(plain - rough)
             if len(scores) >= count and np.sort(scores)[-count] > floor + _SURE * error:
-                positions = np.concatenate([positions, part.loners])
-                scores = np.concatenate([scores, estimate(part.loners)[0]])
+                apart = aim.scores(self._loners.cosines(turned) + typical, self._loners.hubness)[part.loners]
+                rivals = np.flatnonzero(apart > floor + _SURE * error)
+                positions = np.concatenate([positions, self._loners.positions[part.loners[rivals]]])
                 positions, once = np.unique(positions, return_index=True)
-                scores = scores[once]
+                scores = np.concatenate([scores, apart[rivals]])[once]
                 break
             depth *= 4
         top = best(scores, count)

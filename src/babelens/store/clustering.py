@@ -60,7 +60,7 @@ def write_cells(
         lowest = int(regions.contents.min())
         places = np.full(regions.contents.max() + 1 - lowest, -1, "<i4")
         places[regions.contents - lowest] = np.arange(count, dtype=np.int32)
-        loners = np.sort(best(regions.misfits, min(_LONERS, count // 50)))
+        loners = np.sort(best(regions.misfits, min(_LONERS, count // 50 + 1)))
         arrays = vars(axes) | {"codebook": codebook, "cells": table, "places": places}
         for name in ("mean", "directions", "spread", "codebook", "cells", "places"):
             out.add(name, [arrays[name]])
