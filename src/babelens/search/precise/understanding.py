@@ -56,8 +56,8 @@ def understand(
     entities: dict[str, None] = {}
     attributes: dict[Attribute, None] = {}
     expansions: dict[str, None] = {}
-    for study in studies:
-        whole = _named(study, vocabulary, lang)
+    names = [_named(study, vocabulary, lang) for study in studies]
+    for study, whole in zip(studies, names, strict=True):
         found = [whole] if whole else [id if id in vocabulary.rows else "" for id in mentions(study.english)]
         for concept, after in pairwise([*found, ""]):
             if concept and lineage(concept)[0] in QUALITIES:
@@ -74,7 +74,8 @@ def understand(
         regions=0.52 + 0.28 / words,
         entities=0.13 * share * (len(entities) > 1),
         attributes=0.2 * share * bool(attributes),
-        expansion=0.4 * share * len(expansions) / len(studies) * (words <= 3 * len(studies)),
+        # The nearest concept may serve to find candidates, but it would blur the score of a rarer thing.
+        expansion=0.4 * share * all(names),
         readings=0.28 * (readings is not None),
     )
     return Understanding(
@@ -90,7 +91,7 @@ def understand(
 
 def _named(study: Study, vocabulary: ConceptVectors, lang: str | None) -> str | None:
     """The concept whose name the whole text is. Of several senses, the one that the model reads it as."""
-    senses = [sense for senses in look_up([study.text, study.english]).values() for sense in senses]
+    senses = look_up([study.text]).get(study.text, [])
     spoken = [
         sense for sense in senses if sense.language in ("en", lang and vocabulary_language(lang))
     ] or senses
