@@ -116,9 +116,9 @@ def _candidates(points: Array, prints: Sequence[int | None], progress: Progress)
     """The pairs worth a look, each once."""
     marked = np.array([mark is not None for mark in prints])
     shapes = np.array([shape(mark or 0) for mark in prints], np.uint64)
-    by_vector = faiss.index_factory(points.shape[1], "HNSW16,SQfp16")
+    by_vector = faiss.index_factory(points.shape[1], "HNSW32,SQfp16")
     by_shape = faiss.IndexBinaryHNSW(64, 16)
-    faiss.ParameterSpace().set_index_parameter(by_vector, "efSearch", 32)
+    faiss.ParameterSpace().set_index_parameter(by_vector, "efSearch", 96)
     searches = [
         (by_vector, np.arange(len(points)), points),
         (by_shape, np.flatnonzero(marked), shapes[marked].view(np.uint8).reshape(-1, 8)),
