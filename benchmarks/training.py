@@ -1,6 +1,6 @@
 """What each training method adds, at a scale that one core manages in about an hour.
 
-python benchmarks/training.py DATA SCRATCH [languages|sigrot|stages|adapt ...] [--seeds 3] [--exported]
+python benchmarks/training.py DATA SCRATCH [languages|sigrot|stages|adapt|whole ...] [--seeds 3] [--exported]
 
 DATA holds `photos-train`, `photos-dev` and `products`, as docs/figures.md describes. Results are kept in
 SCRATCH, so a second call goes on where the first stopped. Models are judged by the code of `eval --plain`,
@@ -25,7 +25,7 @@ from babelens.datasets import ImageRef, read_dataset
 from babelens.datasets.tables import read_table
 from babelens.evaluation import Settings, evaluate
 from babelens.machine import cache
-from babelens.models.checkpoints import Identity
+from babelens.models.checkpoints import DEFAULT_MODEL, Identity
 from babelens.models.model import Embedded, Model
 from babelens.training.gradient import run
 from babelens.training.gradient.corpus import Corpus, Picture
@@ -36,7 +36,7 @@ from babelens.training.recipes import read_recipe
 from babelens.work import quiet
 
 PHOTOS, HELD_OUT = 1920, 100
-TEST_PRODUCTS = 160
+TEST_PRODUCTS, TEST_PHOTOS = 160, 300
 
 
 def losses(stage, **weights):
@@ -180,6 +180,29 @@ def measured(recipe, table, tests, languages, out):
     return figures | {"held out": 100 * history.best["score"]}
 
 
+def whole(data, scratch):
+    """`adapt` as it ships, bundle and all: what it gains on products, and what it keeps on other photos."""
+    table, tests = sets("adapt", data, scratch)
+    run.train(read_recipe("adapt"), table, out := scratch / "adapted")
+    samples = [s for s in read_dataset(data / "photos-dev") if s.lang in ("en", "cs", "hi")]
+    some = set(sorted({sample.image.path for sample in samples})[:TEST_PHOTOS])
+    rows = [
+        {"image": s.image.path, "lang": s.lang, "caption": s.caption} for s in samples if s.image.path in some
+    ]
+    photos = write_table(scratch / "products/photos.tsv", rows)
+
+    def figures(model):
+        (plain,) = evaluate(tests[""], Model(model, plain=True, remember=True)).languages
+        products, others = (evaluate(test, Model(model, remember=True)) for test in (tests[""], photos))
+        named = {"products, plain": plain, "products": products.languages[0]}
+        named |= {row.lang: row for row in others.languages}
+        shares = {name: row.text_to_image["r1"].value for name, row in named.items()}
+        shares |= {"kept": others.cutoff.survival, "false positives": others.cutoff.false_positives}
+        return [{name: 100 * share for name, share in shares.items()}]
+
+    return {"Default": figures(DEFAULT_MODEL), "Adapted": figures(str(out))}
+
+
 def show(experiment, results):
     columns = list(dict.fromkeys(name for runs in results.values() for name in runs[0]))
     print(f"\n| {experiment} | Seeds | {' | '.join(columns)} |\n{'| --- ' * (len(columns) + 2)}|")
@@ -196,12 +219,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("data", type=Path)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("experiments", nargs="*", default=list(VARIANTS))
+    parser.add_argument("experiments", nargs="*", default=[*VARIANTS, "whole"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", default="", help="Only the variants with this in their name.")
     parser.add_argument("--exported", action="store_true")
     args = parser.parse_args()
     for experiment in args.experiments:
+        if experiment == "whole":
+            show(experiment, whole(args.data.resolve(), args.scratch.resolve()))
+            continue
         table, tests = sets(experiment, args.data.resolve(), args.scratch.resolve())
         languages, results = LANGUAGES[experiment], {}
         if experiment == "adapt":
