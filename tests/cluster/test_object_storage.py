@@ -14,7 +14,7 @@ from tiny import picture, write_picture
 from babelens import Library
 from babelens.curation import curate
 from babelens.errors import BadInput, NotFound
-from babelens.images.urls import StorePath, StoreUnreachable, store_path
+from babelens.images.urls import StorePath, store_path
 from babelens.models.model import Model
 
 NAMES = ["a.jpg", "b.png", "c.webp", "trip/d.jpg", "trip/e.png"]
@@ -110,21 +110,29 @@ def test_the_command_shows_urls_and_survives_a_store_that_is_down(babelens, url,
     assert all(s3.SECRET.encode() not in file.read_bytes() for file in library.path.glob("record.*"))
 
 
-def test_a_store_that_fails_midway_ends_the_run_but_an_archived_object_does_not(
+def test_a_store_that_fails_midway_is_offline_but_one_withheld_object_is_skipped(
     store, url, library, monkeypatch
 ):
     library.index(url)
     store.files.pipe(f"{url}/b.png", pictures.encode(picture(20), "PNG"))
     monkeypatch.setattr(store, "refusal", "InvalidRequest")
     monkeypatch.setattr(store, "refuses", lambda request: request["PATH_INFO"].endswith("b.png"))
-    with pytest.raises(StoreUnreachable, match=r"b\.png") as caught:
-        library.index(url)
-    assert s3.SECRET not in str(caught.value)
+    assert [(str(path), why) for path, why in library.index(url).offline] == [(url, "out of reach: OSError")]
     assert len(library) == 5
     store.refuses = lambda request: (
         request["PATH_INFO"].endswith("b.png") and request["REQUEST_METHOD"] == "GET"
     )
     assert [path.name for path, _ in library.index(url).skipped] == ["b.png"]
+
+
+def test_a_change_of_model_waits_for_a_store(store, url, library, other_model, monkeypatch):
+    library.index(url)
+    with Library(library.path, other_model) as changing:
+        with monkeypatch.context() as patch:
+            patch.setattr(store, "refusal", "InvalidRequest")
+            assert changing.index().unconverted == len(library.search("dog")) == 5
+        report = changing.index()
+        assert (report.embedded, report.unconverted) == (5, 0)
 
 
 def test_an_imported_url_is_shown_but_never_fetched(store, url, library, tiny_model, tmp_path):

@@ -79,7 +79,7 @@ def work(
     """One task. `common` holds a reference, in a list so that Ray does not copy it into every task."""
     import ray
 
-    blueprint, expected, shared = ray.get(common[0])
+    blueprint, expected, shared = _received(common[0])
     try:
         if (
             deaths := ray.get_runtime_context().worker.core_worker.get_current_task_attempt_number()
@@ -92,6 +92,14 @@ def work(
     except BabelensError as error:
         result = Failure(f"A worker on {socket.gethostname()} failed. {error}")
     return {"result": pickle.dumps(result)}
+
+
+@lru_cache(maxsize=1)
+def _received(reference: Any) -> Any:
+    """Once, since a task that waits gives up its core, and Ray then starts one more worker."""
+    import ray
+
+    return ray.get(reference)
 
 
 @lru_cache(maxsize=1)

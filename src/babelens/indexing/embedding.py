@@ -1,7 +1,9 @@
 """From image files to stored vectors, embedding each distinct picture once and saving as it goes."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -10,6 +12,7 @@ import numpy as np
 
 from babelens.cluster import Cluster
 from babelens.errors import BadImage
+from babelens.images.urls import StorePath, StoreUnreachable
 from babelens.indexing.reading import Reader, Reading
 from babelens.indexing.spreading import KeySet, read_on
 from babelens.models.model import Embedded, Model
@@ -111,6 +114,11 @@ def fill(
     embedding = Embedding(
         database, model, space, source, lambda db, done: None, progress, cluster, "Changing model"
     )
-    embedding.run([path for paths in lacking.values() for path in paths], all_new=True)
+    by_store = defaultdict(list)
+    for path in (path for paths in lacking.values() for path in paths):
+        by_store[path.parts[:2] if isinstance(path, StorePath) else ()].append(path)
+    for store in sorted(by_store):
+        with suppress(StoreUnreachable):  # Its pictures remain, like those of any offline folder.
+            embedding.run(by_store[store], all_new=True)
     with database.reading() as db:
         return embedding.embedded, len(spaces.lacking(db, space))

@@ -10,7 +10,7 @@ from pathlib import Path
 from babelens.cluster import Cluster
 from babelens.images.formats import type_of
 from babelens.images.listing import Listing, list_images
-from babelens.images.urls import StorePath
+from babelens.images.urls import StorePath, StoreUnreachable
 from babelens.indexing import roots
 from babelens.indexing.embedding import Embedding
 from babelens.indexing.machines import share_out
@@ -94,7 +94,12 @@ def _refresh(
         )
 
     embedding = Embedding(database, model, space, changes.file, changes.save, progress, cluster)
-    embedding.run(changed)
+    try:
+        embedding.run(changed)
+    except StoreUnreachable as error:  # What has vanished may yet turn up among the rest, so nothing goes.
+        report.embedded += embedding.embedded
+        report.offline.append(Skipped(place.path, error.reason))
+        return
 
     causes = set(blocked.values())
     reasons = {
