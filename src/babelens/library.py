@@ -24,6 +24,7 @@ from babelens.indexing.watching import changes
 from babelens.machine import home
 from babelens.models.packs import HOME, Shelf
 from babelens.search.history import History
+from babelens.search.precise.judging import Judge
 from babelens.search.precise.second_look import SecondLook
 from babelens.search.precise.understanding import Understanding, understand
 from babelens.search.query import Query
@@ -140,6 +141,7 @@ class Library:
         cutoff: bool = True,
         fold: bool = False,
         precise: bool = False,
+        judge: bool = False,
         profile: str | None = None,
         **filters: Unpack[Filters],
     ) -> list[Hit]:
@@ -149,7 +151,9 @@ class Library:
         Each may be one term, a list, or a mapping to weights. `without` names what pictures should not show.
         `fold` lists near-copies on the best of them, in place of hits of their own.
         `precise` takes a second look at the best hits. `profile` reorders them by that profile's `history`.
+        `judge` is `precise`, and then asks a vision-language model about the top few, which takes seconds.
         """
+        verdict = Judge(self._database, self._progress) if judge else None
         chosen, searcher = self._filter(filters, lang), self._searcher()
         like = dict(weighted(like))  # It may be an iterator, and is read twice.
         past = None if profile is None else self.history(profile)
@@ -162,12 +166,16 @@ class Library:
             like,
             lambda id: searcher.item_vector(id, chosen),
             lang,
-            precise,
+            precise or judge,
         )
+        if judge and not (meaning and meaning.text):
+            raise BadInput("The judge compares pictures with a text. Give one, or leave the judge out.")
         if past:
             past.record({id: weight > 0 for id, weight in weighted(like) if weight})
         if meaning or past:
-            return SecondLook(searcher, parsed, chosen, meaning, past, {}).hits(limit, cutoff, offset, fold)
+            return SecondLook(searcher, parsed, chosen, meaning, past, verdict).hits(
+                limit, cutoff, offset, fold
+            )
         return searcher.search([parsed], chosen, limit, cutoff, offset, fold)[0]
 
     def explain(self, query: Weighted[str], *, lang: str | None = None) -> Understanding:

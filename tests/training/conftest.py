@@ -31,6 +31,8 @@ def settings(tower, tiny_model):
     """What `--set` needs for a recipe to run on tiny towers."""
 
     def tiny(name):
+        if name == "rerank":
+            return [f"reranker.model='{tiny_model}'", "batch_size=12"]
         own = {"adapt": ("image", "text"), "zero-shot": ("image",), "translation-pairs": ("image",)}.get(
             name, ()
         )

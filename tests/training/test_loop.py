@@ -38,7 +38,7 @@ def test_every_recipe_runs_on_a_set_with_only_captions(name, loop, recipe, colou
     start, history = weights(run), run.run()
     assert len(history.steps) == 2 * len(run.schedule.stages) and not torch.equal(start, weights(run))
     left_out = {"translation-pairs": ["translation", "back_translation"], "three-stage": ["domain"]}
-    assert [note.split()[1] for note in run.objective.notes] == left_out.get(name, [])
+    assert [note.split()[1] for note in run.objective.notes if "left out" in note] == left_out.get(name, [])
 
 
 def test_training_learns_and_keeps_its_best_checkpoint(loop, recipe, tower):

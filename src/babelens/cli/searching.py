@@ -27,6 +27,7 @@ from babelens.cli.options import (
 from babelens.cli.output import as_utf8, plain, printable, show, show_bytes, show_json, tell
 from babelens.demo import QUERIES, sample_folder
 from babelens.errors import BadInput
+from babelens.machine import require
 from babelens.search.precise.understanding import Understanding
 from babelens.search.ranking import Hit
 from babelens.store.filters import Filter
@@ -53,6 +54,9 @@ def search(
     having: HavingTags = None,
     fold: Annotated[bool, Option("--fold", help="Show near-copies of a picture as one hit.")] = False,
     precise: Precise = False,
+    judge: Annotated[
+        bool, Option("--judge", help="Search precisely, then ask a vision-language model about the top few.")
+    ] = False,
     explain: Annotated[
         bool, Option("--explain", help="Search precisely, and show what moved each hit.")
     ] = False,
@@ -78,6 +82,8 @@ def search(
         raise BadInput('Nothing to search for. Give a query, as in `babelens search "a dog in the snow"`.')
     # Indexing may take long, so a mistake in these is reported before it.
     Filter.of(since=since, until=until, types=types, where=where)
+    if judge:
+        require("train", "The judge")
     lang = language_tag(lang) if lang is not None else None
     texts = [*([query] if query else []), *(also or ())]
     weighted = bool(image or like or also or without)  # On its own, "2^10" is meant as it stands.
@@ -103,6 +109,7 @@ def search(
             tags=[*map(as_utf8, having or ())],
             fold=fold,
             precise=precise or explain,
+            judge=judge,
             profile=profile,
         )
         if not hits:

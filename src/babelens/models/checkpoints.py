@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from babelens.errors import ModelError
 from babelens.machine import cache, replacing
+from babelens.models.fitted import load_fitted
 from babelens.models.trained import MANIFEST, UNFINISHED, Manifest
 from babelens.vectors import Array
 
@@ -26,6 +27,8 @@ REVISIONS = {
     SENTENCE_ENCODER: "4328cf26390c98c5e3c738b4460a05b95f4911f5",
     CAPTIONER: "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
 }
+
+RERANKER, RERANKER_KIND = "reranker.safetensors", "re-ranker"
 
 _FILES = [
     "*config.json",
@@ -53,12 +56,19 @@ class Identity:
 
 
 class Checkpoint:
-    """A model in Hugging Face's layout, named by its hub id or its folder."""
+    """A model in Hugging Face's layout, named by its hub id or its folder.
+
+    A re-ranker's folder stands for the model that it was trained on. Only `given` and `reranker` differ.
+    """
 
     def __init__(self, name: str) -> None:
-        folder = Path(name).expanduser()
-        self.local = name not in REVISIONS and folder.is_dir()
-        self.name = str(folder.resolve()) if self.local else name
+        self.name, self.local = _located(name)
+        self.given, file = self.name, Path(self.name, RERANKER)
+        self.reranker = file if self.local and file.exists() else None
+        if self.reranker:
+            self.name, self.local = _located(load_fitted(self.reranker, RERANKER_KIND)[0]["parent"])
+            if Path(self.name).is_absolute() and not self.local:
+                raise ModelError(f"{self.given} re-ranks for {self.name}, which is gone. Put that back.")
 
     @cached_property
     def folder(self) -> Path:
@@ -171,6 +181,12 @@ class Checkpoint:
                 for piece in self.pieces(name):
                     digest.update(piece.astype("<f4", copy=False).data)
         return digest.hexdigest()[:16]
+
+
+def _located(name: str) -> tuple[str, bool]:
+    """The full name, and whether it is a folder's."""
+    folder = Path(name).expanduser()
+    return (str(folder.resolve()), True) if name not in REVISIONS and folder.is_dir() else (name, False)
 
 
 def _is_whole(folder: Path) -> bool:

@@ -20,6 +20,7 @@ from babelens.models.exported_towers import ExportedImages, ExportedTexts
 from babelens.models.memo import remembered
 from babelens.models.onnx_towers import Reader, SiglipFocuses, SiglipImages, SiglipTexts
 from babelens.models.pack import Pack
+from babelens.models.reranker import Reranker
 from babelens.models.terms import Terms
 from babelens.models.text_side import Study, TextSide
 from babelens.text.normalise import normalise
@@ -63,7 +64,7 @@ class Model:
     ) -> None:
         self.plain, self._remember, self.shelf = plain, remember, shelf
         self.checkpoint = Checkpoint(name)
-        self.name = self.checkpoint.name
+        self.name = self.checkpoint.given
         self._progress = progress
         self._parts: dict[str, Any] = {}
         self._loading = threading.RLock()
@@ -149,6 +150,10 @@ class Model:
             return TextSide(embed, self._embed_remembered, Interpreter(self._reader), bundle, self._packs)
 
         return self._once("text side", load)
+
+    @property
+    def reranker(self) -> Reranker | None:
+        return None if self.plain else self._once("reranker", lambda: Reranker.find(self.checkpoint))
 
     def fetch(self) -> None:
         """Download and compile whatever a later search in any language needs, so that it works offline."""

@@ -9,6 +9,7 @@ import numpy as np
 from babelens.concepts.vocabulary import lineage, qualities
 from babelens.models.concept_vectors import ConceptVectors
 from babelens.models.regions import REGIONS, WHOLE_BOX, Box
+from babelens.models.text_side import TextSide
 from babelens.search.precise.understanding import Attribute, Understanding
 from babelens.search.query import Query
 from babelens.store import codec
@@ -36,6 +37,11 @@ class Views:
     hubness: Scores
     typical_text: Vectors
 
+    @classmethod
+    def of(cls, vectors: Vectors, present: Array, hubness: Scores, side: TextSide) -> "Views":
+        typical = side.bridge.centre if side.bridge else np.zeros(vectors.shape[2], np.float32)
+        return cls(vectors, present, hubness, typical)
+
     def __getitem__(self, rows: Array) -> "Views":
         return Views(self.vectors[rows], self.present[rows], self.hubness[rows], self.typical_text)
 
@@ -59,6 +65,11 @@ class Views:
         chosen = self.present & among
         return np.where(chosen.any(1), values.max(-1, where=chosen, initial=-np.inf), values[..., 0])
 
+    def centred(self, lift: Array) -> Scores:
+        """Pictures without regions stay where the typical one does."""
+        seen = self.present[:, 1]
+        return np.where(seen, lift - np.median(lift[seen]), 0) if seen.any() else np.zeros_like(lift)
+
     @cached_property
     def _hubness(self) -> Scores:
         """A region's, estimated from the picture's. Computing it is slow, and ranks no better."""
@@ -77,9 +88,7 @@ def weigh(
         return (1 - _FOCUS_SHARE) * views.best(values, _CROP) + _FOCUS_SHARE * views.best(values, _FOCUS)
 
     lifts = {"views": whole - scores[:, 0], "regions": weights.regions * (best_region(scores) - whole)}
-    # Pictures without regions stay where the typical one does.
-    if (seen := views.present[:, 1]).any():
-        lifts = {name: np.where(seen, lift - np.median(lift[seen]), 0) for name, lift in lifts.items()}
+    lifts = {name: views.centred(lift) for name, lift in lifts.items()}
     own = views.cosines(query.vectors[:1])[0]
     if weights.readings and meaning.readings is not None:
         readings = views.whole(views.cosines(meaning.readings))

@@ -10,6 +10,7 @@ from babelens.search import history
 from babelens.search.history import History
 from babelens.search.precise import evidence, records
 from babelens.search.precise.evidence import Views
+from babelens.search.precise.reranking import Reranking
 from babelens.search.precise.understanding import Understanding
 from babelens.search.query import Query
 from babelens.search.ranking import RELEVANT, Hit, Ranked
@@ -36,7 +37,7 @@ class SecondLook:
     meaning: Understanding | None
     """None to use only the history."""
     history: History | None
-    opinions: Mapping[str, Opinion]
+    judge: Opinion | None = None
 
     def hits(self, limit: int, cutoff: bool, offset: int, fold: bool) -> list[Hit]:
         check_page(limit, offset)
@@ -64,20 +65,28 @@ class SecondLook:
             hits, rows, depth = self._with_fallback(meaning, hits, rows, depth, fold)
         regions, present = self.searcher.regions.of(rows["content"][:depth].tolist())
         vectors = np.concatenate([codec.rotated(rows[:depth])[:, None], codec.rotated(regions)], axis=1)
-        typical = side.bridge.centre if side.bridge else np.zeros(vectors.shape[2], np.float32)
-        views = Views(vectors, np.insert(present, 0, True, axis=1), rows["hubness"][:depth], typical)
+        views = Views.of(vectors, np.insert(present, 0, True, axis=1), rows["hubness"][:depth], side)
         lifts, boxes = evidence.weigh(views, self.query, meaning, side.concepts if meaning.text else None)
         if meaning.text and any(hit.attributes for hit in hits[:depth]):
             agreement = records.agreement(meaning, [hit.attributes for hit in hits[:depth]])
             # Or the hits that were not looked at would overtake those that lose.
             lifts["catalogue"] = agreement - np.median(agreement)
         head = self._lifted(hits[:depth], lifts, boxes)
-        for name, opinion in self.opinions.items() if meaning.text else ():
+        for name, opinion in self._opinions().items() if meaning.text else ():
             order = np.argsort([-hit.score for hit in head], kind="stable")
             lift = np.empty(depth, np.float32)
             lift[order] = opinion(meaning, [head[at] for at in order], views[order])
             head = self._lifted(head, {name: lift}, boxes)
         return _by_score(head + hits[depth:], rows)
+
+    def _opinions(self) -> dict[str, Opinion]:
+        """The judge comes last, since it sees only the top few."""
+        model, opinions = self.searcher.model, dict[str, Opinion]()
+        if model.reranker:
+            opinions["reranker"] = Reranking(model.reranker, self.query, model.text_side.concepts)
+        if self.judge:
+            opinions["judge"] = self.judge
+        return opinions
 
     def _with_fallback(
         self, meaning: Understanding, hits: list[Hit], rows: Array, depth: int, fold: bool

@@ -60,7 +60,7 @@ class ImageTower(Tower[Picture]):
         try:
             image = decode(picture.image.source(), self.framing.needed).pixels
         except BadImage as error:
-            raise _lost(picture.image, error) from error
+            raise lost(picture.image, error) from error
         if picture.variation is not None:
             # Turning and tinting a large photo would cost more than the tower does.
             image = image.reduce(max(1, min(image.size) // self.framing.needed))
@@ -72,7 +72,7 @@ def library_vectors(model: Model, pictures: Sequence[Picture]) -> Vectors:
     """The very vectors that a library would hold, from the fastest runtime that the model has."""
     vectors, unreadable = embed_images([picture.image for picture in pictures], model)
     for image, reason in unreadable.items():
-        raise _lost(image, reason)
+        raise lost(image, reason)
     return np.stack([vectors[picture.image] for picture in pictures])
 
 
@@ -96,5 +96,5 @@ def framing_of(checkpoint: Checkpoint) -> Framing:
     return Framing(side, crop, steps.get("resample", 2), mean, deviation)
 
 
-def _lost(image: ImageRef, reason: object) -> BadInput:
+def lost(image: ImageRef, reason: object) -> BadInput:
     return BadInput(f"{image.name} can no longer be read ({reason}). Put it back, and run the command again.")

@@ -14,8 +14,9 @@ from babelens.training.gradient.dual_encoder import DualEncoder
 from babelens.training.gradient.folder import RunFolder
 from babelens.training.gradient.loop import History, Loop, Record
 from babelens.training.gradient.objective import Objective
+from babelens.training.gradient.reranking import Reranking
 from babelens.training.gradient.runtime import Runtime
-from babelens.training.recipes import Recipe, as_toml
+from babelens.training.recipes import Recipe, RerankRecipe, as_toml
 from babelens.training.release.reports import Outcome, write_reports
 from babelens.work import Progress, quiet
 
@@ -23,7 +24,7 @@ _SKIPS_TOLD = 5
 
 
 def train(
-    recipe: Recipe,
+    recipe: Recipe | RerankRecipe,
     data: Path,
     out: Path,
     progress: Progress = quiet,
@@ -70,9 +71,13 @@ def train(
     return outcome
 
 
-def prepare(recipe: Recipe, corpus: Corpus, runtime: Runtime, progress: Progress = quiet) -> Objective:
+def prepare(
+    recipe: Recipe | RerankRecipe, corpus: Corpus, runtime: Runtime, progress: Progress = quiet
+) -> Objective:
     """Loads and tries every model that the recipe names."""
     torch.manual_seed(recipe.seed)
+    if isinstance(recipe, RerankRecipe):
+        return Reranking(recipe, corpus, runtime, progress)
     return DualEncoder(recipe, corpus, runtime, progress)
 
 

@@ -1,7 +1,7 @@
 """Retrieval on the held-out images, language by language, with `babelens eval`'s formulas."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,18 +16,22 @@ Figures = dict[str, float]
 _MOST_TEXTS = 2000
 
 
-def by_language(
-    examples: Sequence[Example], images: Vectors, embed: Callable[[Sequence[str]], Vectors]
-) -> dict[str, Figures]:
+def first_captions(examples: Sequence[Example]) -> Iterator[tuple[str, list[int], list[str]]]:
     """Each image's first caption in each language, up to a total that keeps validation quick."""
     firsts: dict[str, dict[int, str]] = defaultdict(dict)
     for row, example in enumerate(examples):
         for caption in example.captions:
             firsts[caption.lang].setdefault(row, caption.text)
-    figures = {}
     for lang, captions in sorted(firsts.items()):
         rows = list(captions)[: max(20, _MOST_TEXTS // len(firsts))]
-        texts = [captions[row] for row in rows]
+        yield lang, rows, [captions[row] for row in rows]
+
+
+def by_language(
+    examples: Sequence[Example], images: Vectors, embed: Callable[[Sequence[str]], Vectors]
+) -> dict[str, Figures]:
+    figures = {}
+    for lang, rows, texts in first_captions(examples):
         vectors = embed(texts)
         figures[lang] = recalls(images @ vectors.T, matches(examples, texts)) | {
             "modality_gap": metrics.modality_gap(vectors, images[rows])

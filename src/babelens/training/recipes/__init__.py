@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from babelens.errors import BadInput
-from babelens.training.recipes.schema import Recipe, Schedule
+from babelens.training.recipes.schema import Recipe, RerankRecipe, Schedule
 
-__all__ = ["Recipe", "as_toml", "read_recipe", "shipped"]
+__all__ = ["Recipe", "RerankRecipe", "as_toml", "read_recipe", "shipped"]
 
 
 def shipped() -> dict[str, Path]:
@@ -21,7 +21,7 @@ def shipped() -> dict[str, Path]:
 
 def read_recipe(
     name: str | Path, settings: Sequence[str] = (), *, small: bool = False, steps: int | None = None
-) -> Recipe:
+) -> Recipe | RerankRecipe:
     """A shipped recipe or a file. Over it go its `[small]` table, `steps`, and the KEY=VALUE `settings`."""
     file = shipped().get(str(name)) or Path(name).expanduser()
     if not file.is_file():
@@ -66,13 +66,15 @@ def _merged(under: Any, over: Any) -> Any:
     return over
 
 
-def _checked(table: Any, name: str) -> Recipe:
+def _checked(table: Any, name: str) -> Recipe | RerankRecipe:
+    reranks = isinstance(table, dict) and "reranker" in table
     try:
-        return Recipe.model_validate(table)
+        return (RerankRecipe if reranks else Recipe).model_validate(table)
     except ValidationError as error:
         faults = "; ".join(dict.fromkeys(map(_fault, error.errors())))
         raise BadInput(
-            f"In the recipe {name}, {faults}. `babelens train adapt --show` shows the keys."
+            f"In the recipe {name}, {faults}. "
+            f"`babelens train {'rerank' if reranks else 'adapt'} --show` shows the keys."
         ) from error
 
 

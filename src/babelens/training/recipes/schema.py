@@ -149,3 +149,24 @@ class Recipe(Schedule):
     teacher: TeacherRecipe = TeacherRecipe()
     augmentation: AugmentationRecipe = AugmentationRecipe()
     transport: TransportRecipe = TransportRecipe()
+
+
+class RerankerRecipe(Section):
+    model: str = DEFAULT_MODEL
+    width: Annotated[int, Field(ge=1, le=1024)] = 64
+    candidates: Annotated[int, Field(ge=2, le=200)] = 40
+    """How many of the model's best hits for a caption are its negatives."""
+
+
+class RerankRecipe(Schedule):
+    """For a re-ranker on top of a frozen model."""
+
+    reranker: RerankerRecipe
+
+    @field_validator("stages")
+    @classmethod
+    def _plain(cls, stages: dict[str, Stage]) -> dict[str, Stage]:
+        losses = {loss for stage in stages.values() for loss in stage.weights}
+        if losses != {"infonce"} or any(stage.augment for stage in stages.values()):
+            raise ValueError("a re-ranker learns by the infonce loss alone, and without augmentation")
+        return stages
