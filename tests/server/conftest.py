@@ -78,6 +78,25 @@ Background.progress = progress
     return client
 
 
+@pytest.fixture
+def looking_closer(serve, library, photos, tmp_path):
+    """A server with five photos, whose regions are not computed until its `gate` exists."""
+    prelude = f"""
+import os, time
+from babelens.models.model import Model
+def embed_regions(self, source, plain=Model.embed_regions):
+    while not os.path.exists({str(tmp_path / "gate")!r}):
+        time.sleep(0.05)
+    return plain(self, source)
+Model.embed_regions = embed_regions
+"""
+    library.index(photos)
+    client = serve(prelude=prelude)
+    client.gate = tmp_path / "gate"
+    yield client
+    client.gate.touch()
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, tiny_model):
     """A local server with 70 photos, which a module's tests share."""

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 
 from babelens.errors import BadInput
 from babelens.server.lanes import Lane
-from babelens.server.settings import Settings
+from babelens.server.settings import Settings, secret
 from babelens.server.thumbnails import Thumbnails
 
 
@@ -133,6 +133,15 @@ def test_any_address_but_loopback_gets_two_tokens():
         assert made.read_token not in repr(made)
     with pytest.raises(BadInput, match="the same"):
         Settings(read_token="one-token", write_token="one-token")
+
+
+def test_a_token_file_may_have_a_byte_order_mark_but_not_be_empty(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN_FILE", str(file := tmp_path / "token"))
+    file.write_text("reading-token\r\n", "utf-8-sig")
+    assert secret("TOKEN") == "reading-token"
+    file.write_text("\n")
+    with pytest.raises(BadInput, match="is empty"):
+        secret("TOKEN")
 
 
 def test_a_full_lane_refuses_and_recovers():

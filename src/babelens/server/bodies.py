@@ -12,7 +12,8 @@ from babelens.errors import ImageTooLarge
 from babelens.server.replies import refusal
 
 MAX_PIXELS = 110_000_000
-MAX_TEXTS_BODY = 1 << 20
+_READERS_JSON = dict.fromkeys(["/api/embeddings/texts", "/api/history"], 1 << 20)
+"""JSON is parsed on the event loop, so a mere reader may not send much of it."""
 _MAX_QUERY = 64 << 10
 _MAX_PARAMETERS = 500
 _UPLOADS_HELD = 8
@@ -31,8 +32,7 @@ class BodyLimit:
             return await refusal(414, too_long)(scope, receive, send)
         if scope["type"] != "http" or scope["method"] == "GET":
             return await self._app(scope, receive, send)
-        # JSON is parsed on the event loop, so a mere reader may not send much of it.
-        limit = MAX_TEXTS_BODY if scope["path"] == "/api/embeddings/texts" else self._limit
+        limit = _READERS_JSON.get(scope["path"], self._limit)
         too_large = f"The request is past the limit of {limit >> 20} MiB. Send less at a time."
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
             return await refusal(413, too_large)(scope, receive, send)

@@ -26,9 +26,10 @@ _HEADERS = [
 _AUTHORITY = re.compile(r"(\[[0-9a-f:.]+\]|[^:\[\]]+)(:\d{1,5})?")
 _FORWARDED = frozenset(["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"])
 _PUBLIC = frozenset(["/", "/healthz", "/readyz", "/openapi.json"])
-# A POST that is not listed here needs the write token, so that a new endpoint starts out closed.
-_READING_POSTS = frozenset(
-    ["/api/search", "/api/tags", "/api/embeddings/texts", "/api/embeddings/image", "/api/session"]
+# Elsewhere, all but GET needs the write token, so that a new endpoint starts out closed.
+_FOR_READERS = frozenset(
+    f"/api/{name}"
+    for name in ("search", "tags", "embeddings/texts", "embeddings/image", "session", "history")
 )
 
 
@@ -70,7 +71,7 @@ class Guard:
             return None
         if _is_cross_site(headers):
             return refusal(403, "Other sites' pages may not call this server. Call it from your back end.")
-        writing = scope["method"] not in ("GET", "HEAD") and scope["path"] not in _READING_POSTS
+        writing = scope["method"] not in ("GET", "HEAD") and scope["path"] not in _FOR_READERS
         read_token, write_token = self._settings.read_token, self._settings.write_token
         scheme, _, given = headers.get("authorization", "").partition(" ")
         given = given.strip() if scheme.lower() == "bearer" else ""

@@ -16,6 +16,7 @@ from pydantic import (
 
 from babelens.indexing.entries import MAX_ID, MAX_IMAGES
 from babelens.models.model import MAX_TEXT
+from babelens.search.history import KEPT
 
 MAX_PAGE = 1000
 MAX_BULK = 1000
@@ -25,6 +26,7 @@ FACETS_FROM = 200
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID)]
 Lang = Annotated[str, Field(max_length=40, examples=["de"])]
+Profile = Annotated[str, Field(max_length=200, pattern=r"\S", examples=["anna"])]
 Terms = Annotated[list[Text], Field(max_length=64)]
 Scalar = StrictBool | StrictInt | StrictFloat | str | None
 Attributes = dict[str, Scalar | list[Scalar]]
@@ -70,6 +72,18 @@ class Search(Narrowing):
     offset: int = Field(0, ge=0, le=10_000)
     cutoff: bool = Field(True, description="Leave out what is not relevant.")
     fold: bool = Field(False, description="List near-copies on the best of them.")
+    precise: bool = Field(False, description="Take a second look at the best hits. The first takes seconds.")
+    explain: bool = Field(False, description="Search precisely, and tell how the texts were read.")
+    profile: Profile | None = Field(None, description="Reorder by this profile's history.")
+
+
+class Whose(Strict):
+    profile: Profile
+
+
+class Choices(Strict):
+    like: list[Id] = Field([], max_length=KEPT, description="Ids of items that were chosen.")
+    unlike: list[Id] = Field([], max_length=KEPT, description="Ids of items that were turned down.")
 
 
 class Tagging(Strict):
@@ -80,6 +94,7 @@ class Tagging(Strict):
 
 class ItemTagging(Tagging):
     id: Id
+    precise: bool = Field(False, description="Also look at its regions, which finds more small things.")
 
 
 class Texts(Strict):

@@ -62,5 +62,8 @@ def is_loopback(host: str) -> bool:
 def secret(name: str) -> str | None:
     """From the environment, or from the file that NAME_FILE names. Other users can read a command line."""
     if file := os.environ.get(f"{name}_FILE"):
-        return Path(file).read_text("utf-8", "replace").strip() or None
+        # Read as no token at all, an empty file would leave a local server open.
+        if not (token := Path(file).read_text("utf-8-sig", "replace").strip()):
+            raise BadInput(f"{file} is empty. Put a token in it, or unset {name}_FILE.")
+        return token
     return os.environ.get(name) or None

@@ -18,10 +18,44 @@ class Item(BaseModel):
     offline: bool
 
 
+class Box(BaseModel):
+    """In shares of the upright picture's width and height."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
 class Hit(Item):
     score: float = Field(description="What hits are ordered by.")
     relevance: float = Field(description="From 0 to 1.")
     copies: list[Item]
+    region: Box | None = Field(description="The part of the picture that matched better than the whole.")
+    why: dict[str, float] = Field(description="After a second look, the parts that `score` is the sum of.")
+
+
+class Attribute(BaseModel):
+    concept: str
+    of: str | None = Field(description="The entity that it describes, where the text says.")
+
+
+class Understanding(BaseModel):
+    text: str
+    english: str
+    entities: list[str] = Field(description="Concept ids, like the attributes and expansions.")
+    attributes: list[Attribute]
+    expansions: list[str]
+    weights: dict[str, float] = Field(description="How much each kind of evidence counts.")
+
+
+class Choice(BaseModel):
+    id: str
+    liked: bool
+
+
+class History(BaseModel):
+    choices: list[Choice]
 
 
 class Label(BaseModel):
@@ -42,6 +76,7 @@ class Tag(Label):
 class Hits(BaseModel):
     hits: list[Hit]
     facets: list[Facet]
+    explanation: Understanding | None = Field(None, description="With `explain`.")
 
 
 class Items(BaseModel):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from babelens.machine import cores
 from babelens.search.ranking import Hit
 from babelens.server.background import Background
 from babelens.server.lanes import Lanes
+from babelens.server.profiles import Profiles
 from babelens.server.schemas import Narrowing
 from babelens.server.settings import Settings
 from babelens.server.thumbnails import Thumbnails
@@ -28,7 +30,11 @@ class Site:
     background: Background
     lanes: Lanes = field(default_factory=lambda: Lanes.on(cores()))
     thumbnails: Thumbnails = field(default_factory=Thumbnails)
-    _begun: bool = False
+    _begun: bool = field(default=False, init=False)
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        return Profiles(self.library, self.settings)
 
     def filters(self, asked: Narrowing | None = None) -> Filters:
         """Every read of the library takes these, which is what keeps a server to its folder."""
@@ -60,8 +66,13 @@ class Site:
             "offline": item.offline,
         }
         if isinstance(item, Hit):
-            copies = [self.shown(copy) for copy in item.copies]
-            record |= {"score": item.score, "relevance": item.relevance, "copies": copies}
+            record |= {
+                "score": item.score,
+                "relevance": item.relevance,
+                "copies": [self.shown(copy) for copy in item.copies],
+                "region": item.region and item.region._asdict(),
+                "why": item.why,
+            }
         return record
 
     def facets(self, items: Sequence[Item], asked: Narrowing) -> list[dict[str, Any]]:

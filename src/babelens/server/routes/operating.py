@@ -12,6 +12,7 @@ from babelens.models.model import MAX_TEXT
 from babelens.server import shapes
 from babelens.server.bodies import MAX_PIXELS
 from babelens.server.guard import session_cookie
+from babelens.server.profiles import MAX_PROFILES
 from babelens.server.replies import Reply, failure, refusal
 from babelens.server.schemas import MAX_BULK, MAX_PAGE
 from babelens.server.site import Served, Site
@@ -47,7 +48,7 @@ async def status(site: Served) -> Response:
 
 @router.post("/api/session", status_code=204)
 async def sign_in(site: Served, request: Request) -> Response:
-    """Trade a token for a cookie, which only reads. An <img> cannot send a header."""
+    """Trade a token for a cookie with a reader's rights. An <img> cannot send a header."""
     response = Response(status_code=204)
     if token := site.settings.read_token:
         secure = request.headers.get("origin", "").startswith("https:")
@@ -87,6 +88,7 @@ def _status(site: Site) -> Reply:
                 "text": MAX_TEXT,
                 "page": MAX_PAGE,
                 "bulk": MAX_BULK,
+                "profiles": MAX_PROFILES,
             },
         }
     )

@@ -49,17 +49,21 @@ async def thumbnail(
 
 
 @router.get("/tags", response_model=shapes.Tags)
-async def tag_item(site: Served, asked: Annotated[ItemTagging, Query()]) -> Response:
+async def tag_item(site: Served, asked: Annotated[ItemTagging, Query()], request: Request) -> Response:
     """The tags of an item, the surest first."""
 
     def tag() -> Reply:
-        ids = [site.library.item(asked.id, **site.filters()).id]
         tagged = site.library.tag(
-            asked.label or None, lang=asked.lang, top=asked.top, items=ids, **site.filters()
+            asked.label or None,
+            lang=asked.lang,
+            top=asked.top,
+            precise=asked.precise,
+            items=[asked.id],
+            **site.filters(),
         )
         return _tags(tag for item in tagged for tag in item.tags)
 
-    return await site.lanes.tags.run(tag)
+    return await (site.lanes.precise if asked.precise else site.lanes.tags).run(tag, request)
 
 
 @router.post("/tags", response_model=shapes.Tags, openapi_extra=IMAGE_BODY)
