@@ -2,12 +2,17 @@ import base64
 import json
 import re
 import shutil
+from io import BytesIO
 from pathlib import Path
 
+import numpy as np
+import pictures
 import pytest
 import tiny
+from PIL import Image
 
 import babelens.server
+from babelens.models.regions import Box
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -183,6 +188,96 @@ def test_near_copies_share_a_tile_with_a_badge(page, serve, library, tmp_path):
     visit(page, serve(), "?q=dog")
     expect(tiles(page)).to_have_count(1)
     expect(page.locator(".tile .badge:visible")).to_have_text("2")
+
+
+def test_the_precise_switch_says_that_it_looks_and_then_what_it_saw(page, looking_closer, library):
+    visit(page, looking_closer, "?q=a+red+car")
+    page.get_by_role("switch", name="Precise").press("Space")
+    expect(page).to_have_url(re.compile("precise=true$"))
+    expect(page.locator("#looking")).to_contain_text("The first look takes a while")
+    looking_closer.gate.touch()
+    hits = library.search("a red car", precise=True)  # This also waits while the model is compiled.
+    expect(page.locator("#looking")).to_be_empty()
+    expect(page.locator(".tile .region:visible")).to_have_count(sum(bool(hit.region) for hit in hits))
+    page.reload()
+    expect(page.get_by_role("switch")).to_be_checked()
+    place = next(place for place, hit in enumerate(hits) if hit.region)
+    tiles(page).nth(place).press("Enter")
+    expect(page.get_by_role("row", name="Plain search")).to_contain_text(
+        f"{100 * hits[place].why['plain']:.2f}"
+    )
+    expect(page.locator("aside")).to_contain_text("Matching region")
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(re.compile("precise=true$"))
+    page.get_by_role("switch").uncheck()
+    expect(page.locator(".tile .region:visible")).to_have_count(0)
+
+
+def test_the_outline_lies_on_the_region_whatever_the_shape_and_direction(page, serve, library, tmp_path):
+    """A picture is red only in its region, so the screen must be bright red only within the outline."""
+    regions = {
+        "wide.jpg": (0.38, 0, 1, 0.62),
+        "tall.jpg": (0, 0.38, 0.62, 1),
+        "sku": (0.14, 0.14, 0.86, 0.86),
+    }
+    (folder := tmp_path / "shapes").mkdir()
+    for (name, region), size in zip(regions.items(), [(300, 200), (200, 300), (300, 120)], strict=True):
+        upright = Image.new("RGB", size, "blue")
+        upright.paste("red", tuple(np.multiply(region, size * 2).round().astype(int)))
+        lying = pictures.encode(upright.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=pictures.exif(6))
+        library.catalogue.put(name, lying) if name == "sku" else (folder / name).write_bytes(lying)
+    library.index(folder)
+
+    server = serve()
+    reply = server.get("/api/search?q=red").json()
+    for hit in reply["hits"]:  # Which regions the tiny model prefers is chance.
+        hit["region"] = Box(*regions.get(hit["id"]) or regions[Path(hit["path"]).name])._asdict()
+
+    def check(frame):
+        expect(frame.locator(".region")).to_be_visible()
+        shot = Image.open(BytesIO(frame.screenshot(animations="disabled"))).convert("RGB")
+        red, _, blue = np.asarray(shot, int).transpose(2, 0, 1)
+        rows, columns = np.nonzero(red - blue > 200)
+        edges = "e => { const r = e.getBoundingClientRect(); return [r.left, r.top, r.right, r.bottom] }"
+        drawn = np.subtract(frame.locator(".region rect").evaluate(edges), frame.evaluate(edges)[:2] * 2)
+        assert drawn == pytest.approx([columns.min(), rows.min(), columns.max(), rows.max()], abs=7)
+
+    page.route("**/api/search?*", lambda route: route.fulfill(json=reply))
+    visit(page, server, "?q=red&lang=he")
+    expect(tiles(page)).to_have_count(3)
+    for tile in tiles(page).all():
+        check(tile)
+    tiles(page).first.press("Enter")
+    check(page.locator("#detail figure"))
+
+
+def test_history_is_off_until_a_profile_is_named_and_can_be_erased(page, server):
+    def choices():
+        return server.get("/api/history?profile=anna").json()["choices"]
+
+    first = server.library.search("dog")[0].id
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
+    visit(page, server, "?q=dog")
+    page.get_by_role("button", name="Less like this").first.click()
+    page.go_back()
+    page.get_by_role("button", name="History").press("Enter")
+    assert not any("profile=" in url for url in urls)
+    page.keyboard.type("anna\n")
+    expect(page.get_by_role("button", name="History anna")).to_be_focused()
+    expect(tiles(page).first).to_have_accessible_name(server.library.item(first).path.name)
+    page.get_by_role("button", name="More like this").first.click()
+    assert server.until(choices) == [{"id": first, "liked": True}]
+    assert "anna" not in page.url
+    visit(page, server, f"?q=dog&open={first}")
+    expect(page.get_by_role("row", name="Your history")).to_be_visible()
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="History anna").click()
+    page.get_by_role("button", name="Erase history").click()
+    expect(page.locator("output")).to_have_text("History erased")
+    assert choices() == []
+    page.get_by_role("button", name="Turn off").click()
+    assert page.evaluate("localStorage.profile") is None
 
 
 def test_every_language_has_every_string():

@@ -9,7 +9,7 @@ export async function call(path, params = {}, options = {}) {
   const url = `api/${path}?${new URLSearchParams(params)}`;
   for (let tries = 1; ; tries++) {
     const response = await fetch(url, options);
-    if (response.ok) return response.json();
+    if (response.ok) return response.status === 204 ? null : response.json();
     if (response.status === 401 && tries < 3) await (asking ??= askForToken());
     else if (response.status === 503 && tries < 3) await new Promise((done) => setTimeout(done, 1000));
     else throw new Error((await response.json().catch(() => ({}))).error ?? `HTTP ${response.status}`);

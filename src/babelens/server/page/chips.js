@@ -44,9 +44,9 @@ export function showTerms() {
   const focused = buttons().indexOf(document.activeElement);
   const chips = [...params()].map(([name, value]) => {
     const remove = () => refine((next) => next.delete(name, value));
-    if (name in TERM_LABELS) return chip(remove, ...termParts(name, value));
+    if (Object.hasOwn(TERM_LABELS, name)) return chip(remove, ...termParts(name, value));
     if (name === "tag") return chip(remove, ...tagText(recall(value)));
-    return name in FILTER_LABELS && chip(remove, caption(FILTER_LABELS[name]), isolated(value));
+    return Object.hasOwn(FILTER_LABELS, name) && chip(remove, caption(FILTER_LABELS[name]), isolated(value));
   });
   $("#terms").replaceChildren(...[image() && imageChip(), ...chips].filter(Boolean));
   if (focused >= 0) (buttons()[focused] ?? $("#q")).focus();

@@ -5,10 +5,15 @@ import { tagChip } from "./chips.js";
 import { $, el, icon, isolated, nameOf, sideways } from "./dom.js";
 import { focusTile } from "./grid.js";
 import { date, language, t } from "./language.js";
+import { choose } from "./profile.js";
+import { outline, overlay, regionOf } from "./region.js";
 import { hasMore, items, nextPage } from "./results.js";
-import { add, change, isSearch, params, steer } from "./state.js";
+import { add, change, isPrecise, isSearch, params } from "./state.js";
+import { reasons } from "./why.js";
 
 const dialog = $("#detail");
+const region = overlay();
+$("#large").after(region);
 let shown = null;
 let stop;
 
@@ -36,7 +41,8 @@ export async function showDetail() {
   $("aside").replaceChildren(...facts(item, tagSection).filter(Boolean));
   if (!dialog.open) dialog.showModal();
   if (!dialog.contains(document.activeElement)) $("#close").focus();
-  const reply = await call("tags", { id, lang: language }, { signal }).catch(() => ({ tags: [] }));
+  const asked = { id, lang: language, precise: isPrecise() };
+  const reply = await call("tags", asked, { signal }).catch(() => ({ tags: [] }));
   tags.append(...reply.tags.map(tagChip));
   tagSection.hidden = !reply.tags.length;
 }
@@ -49,14 +55,16 @@ const section = (title, ...content) => el("section", {}, el("h3", {}, t(title)),
 function showPicture(item) {
   const [preview, large] = [$("#preview"), $("#large")];
   const side = Math.max(innerWidth, innerHeight) * devicePixelRatio > 1500 ? 2048 : 1280;
+  const draw = () => outline(region, preview, regionOf(item));
   large.onload = () => (large.hidden = false);
-  Object.assign(preview, { src: thumbnail(item.id) });
+  Object.assign(preview, { onload: draw, src: thumbnail(item.id) });
+  draw();
   Object.assign(large, { hidden: true, alt: nameOf(item), src: thumbnail(item.id, side) });
 }
 
 function facts(item, tagSection) {
   const steering = (name, label, className) =>
-    el("button", { className, onclick: () => steer(name, item.id) }, icon(label), t(label));
+    el("button", { className, onclick: () => choose(name, item.id) }, icon(label), t(label));
   const attributes = Object.entries(item.attributes).filter(([, value]) => value !== null);
   const files = item.paths.filter((path) => !path.startsWith("upload:"));
   return [
@@ -72,6 +80,7 @@ function facts(item, tagSection) {
       steering("like", "more", "button primary"),
       isSearch() && steering("unlike", "less", "button"),
     ),
+    item.why?.plain !== undefined && section("why", ...reasons(item)),
     tagSection,
     attributes.length && el("dl", {}, ...attributes.flatMap(attribute)),
     files.length && section("path", ...files.map((path) => el("p", { className: "path", dir: "ltr" }, path))),

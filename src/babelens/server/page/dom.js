@@ -8,12 +8,30 @@ export function el(tag, properties, ...children) {
   return element;
 }
 
-export function icon(name) {
-  const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  use.setAttribute("href", `page/icons.svg#${name}`);
-  svg.setAttribute("aria-hidden", "true");
-  svg.append(use);
-  return svg;
+export function svg(tag, attributes = {}, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  element.append(...children);
+  return setAttributes(element, attributes);
+}
+
+export function setAttributes(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
+}
+
+export const icon = (name) =>
+  svg("svg", { "aria-hidden": true }, svg("use", { href: `page/icons.svg#${name}` }));
+
+/** Lets a button open and close a form, and gives the function that does so. The focus follows. */
+export function discloses(button, form) {
+  const show = (open) => {
+    form.hidden = !open;
+    button.ariaExpanded = open;
+    (open ? form.elements[0] : button).focus();
+  };
+  button.onclick = () => show(form.hidden);
+  form.onkeydown = ({ key }) => void (key === "Escape" && show(false));
+  return show;
 }
 
 export const iconButton = (name, title, onclick) =>

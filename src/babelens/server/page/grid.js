@@ -3,7 +3,9 @@
 import { thumbnail } from "./api.js";
 import { $, el, icon, iconButton, inCatalogue, isolated, nameOf, sideways } from "./dom.js";
 import { number, t } from "./language.js";
-import { change, isSearch, steer } from "./state.js";
+import { choose } from "./profile.js";
+import { outline, overlay, regionOf } from "./region.js";
+import { change, isSearch } from "./state.js";
 
 const grid = $("#grid");
 let tiles = new Map();
@@ -14,9 +16,17 @@ export function showTiles(items) {
   tiles = new Map(items.map((item) => [item.id, kept.get(item.id) ?? tile(item)]));
   for (const [id, old] of kept) if (!tiles.has(id)) old.remove();
   const searching = isSearch();
-  items.forEach(({ id, copies = [] }, place) => {
+  items.forEach((item, place) => {
+    const { id, copies = [] } = item;
     const element = tiles.get(id);
-    const [, badge, actions] = element.children;
+    const [button, badge, actions] = element.children;
+    const [picture, region] = button.children;
+    const draw = () => outline(region, picture, regionOf(item), !inCatalogue(item));
+    picture.onload = () => {
+      picture.classList.add("loaded");
+      draw();
+    };
+    draw();
     badge.hidden = !copies.length;
     badge.lastChild.textContent = number(copies.length + 1);
     actions.lastChild.hidden = !searching;
@@ -28,18 +38,17 @@ export const focusTile = (id) => tiles.get(id)?.firstChild.focus();
 
 function tile(item) {
   const picture = el("img", { loading: "lazy", decoding: "async", alt: "", src: thumbnail(item.id) });
-  picture.onload = () => picture.classList.add("loaded");
   picture.onerror = () => picture.replaceWith(el("span", { className: "missing" }, isolated(nameOf(item))));
   const onclick = () => change((next) => next.set("open", item.id), { opened: true });
   const actions = [
-    iconButton("more", t("more"), () => steer("like", item.id)),
-    iconButton("less", t("less"), () => steer("unlike", item.id)),
+    iconButton("more", t("more"), () => choose("like", item.id)),
+    iconButton("less", t("less"), () => choose("unlike", item.id)),
   ];
   for (const action of actions) action.tabIndex = -1; // The detail view has them for the keyboard.
   return el(
     "li",
     { className: inCatalogue(item) ? "tile product" : "tile" },
-    el("button", { ariaLabel: nameOf(item), onclick }, picture),
+    el("button", { ariaLabel: nameOf(item), onclick }, picture, overlay()),
     el("span", { className: "badge" }, icon("copies"), el("span")),
     el("span", { className: "actions" }, ...actions),
     inCatalogue(item) && el("span", { className: "caption", ariaHidden: true }, isolated(item.id)),

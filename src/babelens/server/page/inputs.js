@@ -1,9 +1,10 @@
-// What changes the search: typing, a dropped or pasted image, and the filters.
+// What changes the search: typing, a dropped or pasted image, the filters and the precise switch.
 
-import { $ } from "./dom.js";
-import { change, params, refine } from "./state.js";
+import { $, discloses } from "./dom.js";
+import { change, isPrecise, params, refine } from "./state.js";
 
 const PAUSE = 180;
+const PRECISE_PAUSE = 800; // A half-typed word would cost a first look at pictures that nobody wants.
 
 export function listenToTyping() {
   const box = $("#q");
@@ -18,7 +19,7 @@ export function listenToTyping() {
   // Half-composed text, such as Latin letters on their way to kanji, is not a query.
   const sendSoon = ({ isComposing }) => {
     clearTimeout(timer);
-    if (!isComposing) timer = setTimeout(send, PAUSE);
+    if (!isComposing) timer = setTimeout(send, isPrecise() ? PRECISE_PAUSE : PAUSE);
   };
   box.addEventListener("input", sendSoon);
   box.addEventListener("compositionend", sendSoon);
@@ -39,7 +40,7 @@ export function listenToTyping() {
   if (!box.value) restore();
   else send(); // Typed while the page was loading.
   addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target.matches("input, select") || $("dialog[open]")) return;
+    if (event.key !== "/" || event.target.matches("input:not(#precise), select") || $("dialog[open]")) return;
     event.preventDefault();
     box.focus();
     box.select();
@@ -74,14 +75,7 @@ export function listenToImages() {
 
 export function listenToFilters() {
   const form = $("#filters");
-  const show = (open) => {
-    form.hidden = !open;
-    $("#narrow").ariaExpanded = open;
-  };
-  $("#narrow").onclick = () => {
-    show(form.hidden);
-    if (!form.hidden) form.elements[0].focus();
-  };
+  const show = discloses($("#narrow"), form);
   form.onsubmit = (event) => {
     event.preventDefault();
     refine((next) => {
@@ -92,7 +86,8 @@ export function listenToFilters() {
     });
     form.reset();
     show(false);
-    $("#narrow").focus();
   };
+  $("#precise").onchange = ({ target }) =>
+    change((next) => (target.checked ? next.set("precise", "true") : next.delete("precise")));
   $("#nearest").onclick = () => change((next) => next.set("cutoff", "false"));
 }

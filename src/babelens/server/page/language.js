@@ -14,7 +14,7 @@ const strings = await (await fetch(`page/strings/${spoken}.json`)).json();
 export let language = "en";
 
 export const t = (key) => strings[key];
-export const number = (value) => value.toLocaleString(asked);
+export const number = (value, options) => value.toLocaleString(asked, options);
 export const date = (moment) =>
   new Date(moment).toLocaleString(asked, { dateStyle: "long", timeStyle: "short" });
 
@@ -23,11 +23,12 @@ export function translate() {
     lang: spoken,
     dir: RIGHT_TO_LEFT.includes(spoken) ? "rtl" : "ltr",
   });
-  for (const element of document.querySelectorAll("[data-text], [data-label]")) {
-    const { text, label, placeholder } = element.dataset;
+  for (const element of document.querySelectorAll("[data-text], [data-label], [data-title]")) {
+    const { text, label, placeholder, title } = element.dataset;
     if (text) element.textContent = t(text);
     if (label) element.ariaLabel = t(label);
     if (label && element.matches("button")) element.title = t(label);
+    if (title) element.title = t(title);
     if (placeholder) element.placeholder = t(placeholder);
   }
 }

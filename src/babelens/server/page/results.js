@@ -2,24 +2,30 @@
 
 import { call } from "./api.js";
 import { showFacets } from "./chips.js";
-import { $ } from "./dom.js";
+import { $, el } from "./dom.js";
 import { showTiles } from "./grid.js";
 import { language, t } from "./language.js";
-import { image, isFiltered, isSearch, params, query } from "./state.js";
+import { profile } from "./profile.js";
+import { image, isFiltered, isPrecise, isSearch, params, query } from "./state.js";
 import { status } from "./status.js";
 
 const PAGE = 60;
 const FACETS = 16;
 const FACET_PAUSE = 300; // They cost more than a search, so they wait until typing stops.
+const LOOKING_PAUSE = 500; // With its regions stored, a precise search is over by then.
 
 export let items = [];
 let current = {};
 
 export async function search({ again = false } = {}) {
-  const asked = { query: query(), image: image(), searching: isSearch() };
+  const order = {};
+  if (isSearch() && isPrecise()) order.precise = true;
+  if (isSearch() && profile()) order.profile = profile();
+  const asked = { query: query(), order, image: image(), searching: isSearch() };
   // Going back in history gives a copy of the file, so files are compared by their description.
   const key = JSON.stringify([
     asked.query,
+    order,
     ["name", "size", "lastModified"].map((part) => asked.image?.[part]),
   ]);
   if (key === current.key && !again) return current.loading;
@@ -27,9 +33,17 @@ export async function search({ again = false } = {}) {
   const run = (current = { ...asked, key, offset: 0, stop: new AbortController() });
   if (!again) scrollTo(0, 0);
   $("#grid").ariaBusy = !again;
+  sayLooking(false);
+  const waiting = order.precise && setTimeout(() => run === current && sayLooking(true), LOOKING_PAUSE);
   await nextPage();
-  if (run === current && items.length) setTimeout(loadFacets, FACET_PAUSE, run);
+  clearTimeout(waiting);
+  if (run !== current) return;
+  sayLooking(false);
+  if (items.length) setTimeout(loadFacets, FACET_PAUSE, run);
 }
+
+const sayLooking = (looking) =>
+  $("#looking").replaceChildren(...(looking ? [el("progress", { ariaHidden: true }), t("looking")] : []));
 
 export function nextPage() {
   const run = current;
@@ -51,7 +65,7 @@ async function loadPage(run) {
   let page = [];
   let problem;
   try {
-    const reply = await ask(run, { limit: PAGE, offset: run.offset });
+    const reply = await ask(run, { limit: PAGE, offset: run.offset, ...run.order });
     page = reply.hits ?? reply.items;
   } catch (error) {
     problem = error.message;

@@ -11,6 +11,8 @@ export const image = () => history.state?.image ?? null;
 
 export const isSearch = () => Boolean(image()) || TERMS.some((name) => params().get(name)?.trim());
 
+export const isPrecise = () => params().get("precise") === "true";
+
 export const isFiltered = () => FILTERS.some((name) => params().has(name));
 
 /** What the server is asked. Terms that count against pictures need one that counts for them. */
