@@ -221,7 +221,7 @@ def test_the_outline_lies_on_the_region_whatever_the_shape_and_direction(page, s
         "sku": (0.14, 0.14, 0.86, 0.86),
     }
     (folder := tmp_path / "shapes").mkdir()
-    for (name, region), size in zip(regions.items(), [(300, 200), (200, 300), (300, 120)], strict=True):
+    for (name, region), size in zip(regions.items(), [(400, 160), (200, 300), (300, 120)], strict=True):
         upright = Image.new("RGB", size, "blue")
         upright.paste("red", tuple(np.multiply(region, size * 2).round().astype(int)))
         lying = pictures.encode(upright.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=pictures.exif(6))

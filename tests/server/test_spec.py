@@ -6,6 +6,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 def test_generated_requests_get_the_replies_that_the_spec_promises(server, tmp_path):
     command = f"run {server.base_url}openapi.json --seed 1 -n 8 --phases examples,fuzzing -c {CHECKS}"
+    command += " --request-timeout 120"  # The first tagging embeds the whole vocabulary.
     result = subprocess.run(
         [sys.executable, "-m", "schemathesis.cli", *command.split(), "--suppress-health-check=all"],
         capture_output=True,

@@ -18,7 +18,7 @@ export const overlay = () =>
 
 /**
  * The overlay has the picture's box and proportions, so the browser fits both alike at every size.
- * A picture that is cropped to `cover` its box is moved so that the region stays in view.
+ * A picture that is cropped to `cover` a square is moved toward the region, whose outline ends at its edge.
  */
 export function outline(element, picture, region, cover = false) {
   const { naturalWidth: width, naturalHeight: height, complete } = picture;
@@ -34,7 +34,13 @@ export function outline(element, picture, region, cover = false) {
     viewBox: `0 0 ${width} ${height}`,
     preserveAspectRatio: `x${ALIGNMENTS[across]}Y${ALIGNMENTS[down]} ${cover ? "slice" : "meet"}`,
   });
-  const [x, y, wide, high] = [left * width, top * height, (right - left) * width, (bottom - top) * height];
+  const inView = (from, to, length, place) => {
+    const seen = cover ? Math.min(width, height) : length;
+    const start = ((length - seen) * place) / 2;
+    const first = Math.max(from * length, start);
+    return [first, Math.min(to * length, start + seen) - first];
+  };
+  const [[x, wide], [y, high]] = [inView(left, right, width, across), inView(top, bottom, height, down)];
   const [shade, frame] = element.children;
   shade.setAttribute("d", `M0 0H${width}V${height}H0Z M${x} ${y}v${high}h${wide}v${-high}Z`);
   setAttributes(frame, { x, y, width: wide, height: high });
