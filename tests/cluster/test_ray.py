@@ -5,6 +5,7 @@ import os
 import shutil
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -22,7 +23,9 @@ from babelens.curation import Curation, curate
 from babelens.errors import BadInput, MissingExtra, ModelMismatch
 from babelens.indexing.indexer import Stopped
 from babelens.indexing.spreading import KeySet, read_on
+from babelens.models import packs
 from babelens.models.model import Model
+from babelens.models.pack import Pack
 
 COUNT = 80
 
@@ -65,7 +68,7 @@ def workers():
 
 
 def test_the_result_is_the_single_process_one_even_if_workers_are_killed(
-    cluster, many, library, tiny_model, tmp_path, monkeypatch
+    cluster, many, library, tiny_model, tmp_path, monkeypatch, capsys
 ):
     killed = []
 
@@ -84,6 +87,7 @@ def test_the_result_is_the_single_process_one_even_if_workers_are_killed(
         write_picture(many / "002.png", 999)
         assert spread.index(ray=True) == (report := library.index())
         assert (report.moved, report.updated, report.embedded) == (1, 1, 1)
+    assert not capsys.readouterr().out
 
 
 def test_a_stopped_run_keeps_its_results_and_resumes(cluster, many, tiny_model, tmp_path):
@@ -169,17 +173,27 @@ def test_the_local_cluster_keeps_to_loopback_and_runs_no_api_server(cluster):
     assert not any("dashboard.py" in command for command in commands)
 
 
+def test_workers_get_the_drivers_language_packs(cluster, tiny_model):
+    model, old = Model(str(tiny_model)), Pack.load(Path(__file__).parents[1] / "learning" / "format-1.pack")
+    packs.install(replace(old, about=replace(old.about, text_side=model.identity.text_side)))
+    (there,) = cluster.map(lambda worker, _: worker.model.packs_in_use, model, [None], 1, texts=True)
+    assert there == model.packs_in_use != {}
+
+
 def test_another_model_under_the_same_name_is_refused(tiny_model, other_model):
     digests = Blueprint.of(Model(str(tiny_model)), False).digests
     with pytest.raises(ModelMismatch, match="not the driver's"):
         _load(Blueprint(str(other_model), False, digests, None))
 
 
-def test_a_wrong_address_is_refused_at_once(babelens, store, photos, closed_port):
+def test_a_wrong_address_is_refused_at_once(babelens, store, photos, closed_port, monkeypatch):
     assert (
         "No Ray cluster answers"
         in babelens("index", photos, "--ray", f"127.0.0.1:{closed_port}", code=1).stderr
     )
+    monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{closed_port}")
+    with pytest.raises(ClusterError, match=f"{closed_port} .connection refused"):
+        mapping.reach("auto")
     with pytest.raises(ClusterError, match="something else"):
         mapping.reach(f"127.0.0.1:{store.http.port}")
     with pytest.raises(BadInput, match="HOST:PORT"):

@@ -73,6 +73,24 @@ def session(address: str, own_address: str) -> Iterator[None]:
 
     os.environ.update(_SETTINGS)
     import ray
+    from ray._private.worker import print_worker_logs
+
+    def to_stderr(data: dict[str, str], _: object, ignore_prefix: bool = False) -> None:
+        print_worker_logs(data, sys.stderr, ignore_prefix)
+
+    # Ray reports a worker's death on stdout, whatever its log settings.
+    with patch("ray._private.worker.print_worker_logs", to_stderr):
+        try:
+            _start(address, own_address)
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _start(address: str, own_address: str) -> None:
+    from unittest.mock import patch
+
+    import ray
 
     with ExitStack() as starting:
         # Ray finds its own address by opening a socket towards a public DNS server.
@@ -92,15 +110,10 @@ def session(address: str, own_address: str) -> Iterator[None]:
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL, **options)
         except Exception as error:  # Ray raises the bare class too.
-            ray.shutdown()
             raise ClusterError(
                 f"Ray did not start ({address}): {error.__cause__ or error} Run this on one of the cluster's "
                 "nodes, with the same versions of Python and Ray."
             ) from error
-    try:
-        yield
-    finally:
-        ray.shutdown()
 
 
 def _running_here() -> str:
