@@ -36,7 +36,7 @@ from babelens.training.recipes import read_recipe
 from babelens.work import quiet
 
 PHOTOS, HELD_OUT = 1920, 100
-TEST_PRODUCTS, TEST_PHOTOS = 160, 300
+TEST_PRODUCTS, TEST_PHOTOS = 160, 200
 
 
 def losses(stage, **weights):
@@ -46,9 +46,9 @@ def losses(stage, **weights):
 FOUR = ["stages.align.epochs=4"]
 ENGLISH = [*FOUR, "data.languages=en", *losses("align", translation=0)]
 SIX = ["stages.align.epochs=6"]
-SMALL = ["image.side=112", "stages.together.epochs=4", "stages.hardest.epochs=1"]
+SMALL = ["image.side=96", "stages.together.epochs=3", "stages.hardest.epochs=1"]
 BARE = [*SMALL, *losses("together", vision_masked_lm=0, domain=0)]
-ONE_STAGE = [*BARE, "stages.alone.epochs=0", "stages.hardest.epochs=0", "stages.together.epochs=5"]
+ONE_STAGE = [*BARE, "stages.alone.epochs=0", "stages.hardest.epochs=0", "stages.together.epochs=4"]
 
 VARIANTS = {
     "languages": {
@@ -181,9 +181,9 @@ def measured(recipe, table, tests, languages, out):
 
 
 def whole(data, scratch):
-    """`adapt` as it ships, bundle and all: what it gains on products, and what it keeps on other photos."""
+    """`adapt` written out, bundle and all: what it gains on products, and what it keeps on other photos."""
     table, tests = sets("adapt", data, scratch)
-    run.train(read_recipe("adapt"), table, out := scratch / "adapted")
+    run.train(read_recipe("adapt", small=True), table, out := scratch / "adapted")
     samples = [s for s in read_dataset(data / "photos-dev") if s.lang in ("en", "cs", "hi")]
     some = set(sorted({sample.image.path for sample in samples})[:TEST_PHOTOS])
     rows = [

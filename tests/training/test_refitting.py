@@ -60,8 +60,11 @@ def test_a_bridge_that_harms_the_trained_language_is_left_out(
         return found, np.ones(len(texts)), np.ones(len(texts))
 
     monkeypatch.setattr(TextSide, "usual", misread)
-    rows = [row | {"image": colours.folder / "images" / row["image"]} for row in colours.rows]
-    rows += [row | {"caption": f"a {row['caption']}"} for row in rows]
+    rows = [
+        {"image": file, "lang": "de", "caption": f"{start}{file.stem[:3]} {file.stem[-3:]}"}
+        for file in sorted(colours.folder.glob("images/*"))
+        for start in ("", "a ")
+    ]
     chosen = recipe("adapt", "bridge=true", "text.rate=0.01", "data.held_out=0.34", steps=40)
     run = loop(chosen, write_table(tmp_path / "captions.tsv", rows))
     # So that the tiny tower does well on them, it sees the held-out pictures too.

@@ -22,7 +22,8 @@ LibraryPath = Annotated[
     ),
 ]
 ModelName = Annotated[
-    str | None, Option("--model", help="A CLIP or SigLIP checkpoint: a hub id or a folder.")
+    str | None,
+    Option("--model", help="A CLIP or SigLIP checkpoint, as a hub id or a folder, or a trained model."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 Lang = Annotated[str | None, Option("--lang", help="A language tag, such as de or pt-BR.")]

@@ -72,7 +72,7 @@ class Translator:
             self._tagger.concepts.rows,
             clean(keyword, self._source),
         )
-        if side.bundle:
+        if side.bridge:
             english = side.interpreter.interpret(english, self._source).gloss.text
         found = look_up(english.removesuffix(end) + add for end, add in _PLURALS if english.endswith(end))
         senses = (sense for senses in found.values() for sense in senses)
