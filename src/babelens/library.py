@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from babelens.cluster import Ray, on_ray
-from babelens.errors import BadInput, ModelMismatch
+from babelens.errors import BadInput, ModelError, ModelMismatch
 from babelens.images.thumbnails import thumbnail
 from babelens.indexing import roots
 from babelens.indexing.catalogue import Catalogue
@@ -72,7 +72,7 @@ class Library:
         """Where its language packs are installed."""
         self._models = ModelChoice(None if model is None else os.fspath(model), progress, self.shelf)
         self._indexer = Indexer(self._database, self._models, progress)
-        self.catalogue = Catalogue(Intake(self._database, self._models, progress))
+        self.catalogue = Catalogue(Intake(self._database, self._models, progress), self._prepare)
         self._current: Searcher | None = None
         self._stored_tags: StoredTags | None = None
 
@@ -110,7 +110,7 @@ class Library:
         with on_ray(ray, self._progress) as cluster:
             report = self._indexer.until(stop).on(cluster).run([locate(path) for path in paths], patterns)
         if report.embedded and not report.unconverted:
-            self._searcher().prepare()
+            self._prepare()
         return report
 
     def watch(
@@ -155,7 +155,6 @@ class Library:
         """
         verdict = Judge(self._database, self._progress) if judge else None
         chosen, searcher = self._filter(filters, lang), self._searcher()
-        like = dict(weighted(like))  # It may be an iterator, and is read twice.
         past = None if profile is None else self.history(profile)
         parsed, meaning = read_query(
             searcher.model,
@@ -170,8 +169,6 @@ class Library:
         )
         if judge and not (meaning and meaning.text):
             raise BadInput("The judge compares pictures with a text. Give one, or leave the judge out.")
-        if past:
-            past.record({id: weight > 0 for id, weight in weighted(like) if weight})
         if meaning or past:
             return SecondLook(searcher, parsed, chosen, meaning, past, verdict).hits(
                 limit, cutoff, offset, fold
@@ -185,7 +182,7 @@ class Library:
         return understand(studies, model.text_side.concepts, lang) if studies else Understanding()
 
     def history(self, profile: str) -> History:
-        """What this profile has chosen here. `record` adds to it, as does `like` in its searches."""
+        """What this profile has chosen here. Only its `record` adds to it."""
         return History(str(self.path), profile)
 
     def index_regions(self, **filters: Unpack[Filters]) -> int:
@@ -360,7 +357,7 @@ class Library:
 
         report = import_(self._database, self._models, Path(file).expanduser(), self._progress)
         with suppress(ModelMismatch):  # The vectors are for a new model, which has not taken over yet.
-            self._searcher().prepare()
+            self._prepare()
         return report
 
     def _filter(self, filters: Filters, lang: str | None = None) -> Filter:
@@ -375,8 +372,15 @@ class Library:
 
     def _scrub(self) -> None:
         self._current = self._stored_tags = None
+        large = (self._database.folder / "index" / "cells").exists()
         shutil.rmtree(self._database.folder / "index", ignore_errors=True)
         self._database.scrub()
+        if large:  # Or the next search would have to wait for a new index.
+            with suppress(ModelError):
+                self._prepare()
+
+    def _prepare(self) -> None:
+        self._searcher().prepare()
 
     def _searcher(self) -> Searcher:
         with self._database.reading() as db:

@@ -13,10 +13,10 @@ def scores(library, **options):
     return {hit.id: hit.score for hit in library.search("dog", cutoff=False, **options)}
 
 
-def test_nothing_is_kept_without_a_profile(library, photos, home):
+def test_searches_record_nothing(library, photos, home):
     library.index(photos)
     first, *_ = scores(library)
-    library.search(like=first, precise=True)
+    library.search(like=first, precise=True, profile="anna")
     assert scores(library, profile="anna") == scores(library)
     assert not (home / "history").exists()
 
@@ -25,7 +25,7 @@ def test_choices_move_only_their_own_profile_and_can_be_erased(library, photos, 
     library.index(photos)
     plain = scores(library)
     first, *_, last = plain
-    library.search(like={last: 1, first: -1}, profile="../anna")
+    library.history("../anna").record({last: True, first: False})
     assert library.history("../anna").choices() == {last: True, first: False}
     hits = library.search("dog", cutoff=False, profile="../anna")
     hers = {hit.id: hit.score for hit in hits}

@@ -182,3 +182,8 @@ def test_a_small_thing_is_found_and_tagged_in_its_corner(tmp_path):
     assert (precise.path.stem, precise.region) == ("rocket", regions.CROPS[2].box)
     assert plain.id != precise.id or precise.score > plain.score
     assert sure[1] > sure[0]
+
+
+def test_the_index_command_computes_regions_on_request(babelens, library, photos, tiny_model):
+    babelens("index", photos, "--precise", "--model", tiny_model, "--library", library.path)
+    assert (len(library), library.index_regions()) == (5, 0)

@@ -23,6 +23,7 @@ def index(
         Option(help="Pass over what matches this pattern. Remembered until given again; '' clears it."),
     ] = None,
     watch: Annotated[bool, Option("--watch", help="Keep running, and follow changes.")] = False,
+    precise: Annotated[bool, Option("--precise", help="Also compute the regions that precise search needs.")] = False,
     ray: RayAddress = None,
     model: ModelName = None,
     library: LibraryPath = None,
@@ -47,6 +48,8 @@ def index(
             if trouble != (trouble := (report.skipped, report.offline)) or changed(report):
                 show_json(report) if as_json else show(summary(report))
                 warn(report)
+            for folder in (named or [None]) if precise else ():
+                source.index_regions(folder=None if folder is None or Path(folder).is_file() else folder)
 
 
 def index_quietly(library: Library, folder: Path | None) -> bool:
@@ -87,5 +90,6 @@ def warn(report: IndexReport) -> None:
         tell(
             f"The new model could not reach {counted(report.unconverted, 'picture')}, so searches still "
             "use the old one. Bring offline folders back or forget them. If a catalogue's file was edited or "
-            "deleted, load its table again or delete its item. Then run `babelens index`."
+            "deleted, load its table again or delete its item. For imported images, import the new model's "
+            "vectors of them, or forget them. Then run `babelens index`."
         )

@@ -61,7 +61,7 @@ def search(
         bool, Option("--explain", help="Search precisely, and show what moved each hit.")
     ] = False,
     profile: Annotated[
-        str | None, Option(help="Reorder by this profile's history, and add --like to it.")
+        str | None, Option(help="Reorder by this profile's history.")
     ] = None,
     model: ModelName = None,
     library: LibraryPath = None,

@@ -1,7 +1,7 @@
 """`library.catalogue`: items under the caller's own ids."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,8 +27,9 @@ _UNKNOWN = "The catalogue has no such item."
 
 
 class Catalogue:
-    def __init__(self, intake: Intake) -> None:
-        self._intake, self._database = intake, intake.database
+    def __init__(self, intake: Intake, loaded: Callable[[], None] = lambda: None) -> None:
+        """`loaded` is called after a table has brought new pictures, so that no search waits for the index."""
+        self._intake, self._database, self._loaded = intake, intake.database, loaded
 
     def __len__(self) -> int:
         with self._database.reading() as db:
@@ -117,6 +118,8 @@ class Catalogue:
             report.kept = len(absent)
         elif absent:
             report.removed = self.delete(*absent).removed
+        if report.embedded:
+            self._loaded()
         return report
 
     def update_from(self, table: str | os.PathLike[str], *, decimal: str | None = None) -> CatalogueReport:

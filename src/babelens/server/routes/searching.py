@@ -60,11 +60,10 @@ def _search(site: Site, asked: Search, image: bytes | None) -> Reply:
     # One search serves both the page and the facets.
     start, stop = (0, max(end, FACETS_FROM)) if asked.facets else (asked.offset, end)
     texts = ({asked.q: 1.0} if asked.q.strip() else {}) | _weighted(asked.also)
-    examples = _weighted(asked.like) | _weighted(asked.unlike, -1)
     hits = site.library.search(
         texts,
         image=image,
-        like=examples,
+        like=_weighted(asked.like) | _weighted(asked.unlike, -1),
         without=_weighted(asked.without),
         lang=asked.lang,
         limit=stop - start,
@@ -72,8 +71,7 @@ def _search(site: Site, asked: Search, image: bytes | None) -> Reply:
         cutoff=asked.cutoff,
         fold=asked.fold,
         precise=asked.precise or asked.explain,
-        # The library would add the examples to the history, and a search must not write.
-        profile=site.profiles.named(asked.profile) if asked.profile and not examples else None,
+        profile=site.profiles.named(asked.profile) if asked.profile else None,
         **site.filters(asked),
     )
     page = [site.shown(hit) for hit in hits[asked.offset - start : end - start]]
