@@ -22,6 +22,7 @@ from babelens.cli import (
     transfer,
     upkeep,
 )
+from babelens.cli.cluster import with_ray_address
 from babelens.cli.options import refuse_stray_addresses
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
@@ -83,6 +84,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         refuse_stray_addresses(sys.argv[1:])
+        sys.argv[1:] = with_ray_address(sys.argv[1:])
         app(prog_name="babelens")
     except (BabelensError, OSError) as error:
         tell(f"Error: {error}")

@@ -15,6 +15,7 @@ from babelens.images import exif, limits, readers
 from babelens.images.photo import Photo, upright
 from babelens.images.source import read_at
 from babelens.images.tones import small_rgb
+from babelens.images.urls import Url
 
 if TYPE_CHECKING:
     from rawpy import RawPy
@@ -46,7 +47,7 @@ def read(source: Path | bytes, file: IO[bytes], side: int) -> Photo | None:
 
 
 def _open(raw: "RawPy", source: Path | bytes, file: IO[bytes]) -> None:
-    if isinstance(source, Path):
+    if isinstance(source, Path) and not isinstance(source, Url):
         # Given a name, LibRaw reads only the parts it needs. But rawpy takes only names that are valid UTF-8.
         with suppress(UnicodeEncodeError):
             return raw.open_file(str(source))

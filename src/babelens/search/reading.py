@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from babelens.errors import BadInput, TooLarge
+from babelens.images.urls import Url
 from babelens.models.model import Model
 from babelens.models.terms import Terms
 from babelens.search.precise.understanding import Understanding, understand
@@ -63,7 +64,7 @@ def read_query(
 
 
 def image_source(image: ImageSource) -> Path | bytes:
-    return image if isinstance(image, bytes) else Path(image).expanduser()
+    return image if isinstance(image, bytes | Url) else Path(image).expanduser()
 
 
 def weighted(given: Any) -> list[tuple[Any, float]]:

@@ -9,8 +9,8 @@ from babelens.store.items import Item
 
 
 def etag(item: Item, side: int) -> str:
-    """Changes with the item's files. An upload's path holds its content key."""
-    parts: list[object] = [side, *item.paths]
+    """Changes with the item's files. An upload's path and a photo's id hold their content keys."""
+    parts: list[object] = [side, item.id, *item.paths]
     for path in item.paths:
         with suppress(OSError):
             parts.append(stamp(path.stat()))

@@ -1,7 +1,6 @@
 """What a library holds, in summary."""
 
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -54,7 +53,7 @@ def read_status(db: Connection, library: Path | str) -> Status:
     active, filling = space_in(db, "active"), space_in(db, "filling")
     folders = [
         FolderStatus(
-            Path(os.fsdecode(path)),
+            absolute(path, b""),
             first(db, "SELECT count(*) FROM images WHERE root = ?", [root]),
             first(db, "SELECT count(*) FROM images WHERE root = ? AND offline = 1", [root]),
             indexed,

@@ -8,6 +8,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
 from babelens.concepts.vocabulary import languages, written_languages
+from babelens.images.urls import Url
 from babelens.models.model import MAX_TEXT
 from babelens.server import shapes
 from babelens.server.bodies import MAX_PIXELS
@@ -67,7 +68,8 @@ def _status(site: Site) -> Reply:
     def named(place: str | Path | None) -> str | None:
         if place is None:
             return None
-        return Path(place).name if Path(place).is_absolute() and not settings.local else str(place)
+        private = Path(place).is_absolute() or isinstance(place, Url)
+        return Path(place).name if private and not settings.local else str(place)
 
     return Reply(
         {
