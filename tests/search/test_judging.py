@@ -30,7 +30,9 @@ def test_the_judge_reorders_only_the_top_few(library, photos, verdicts):
     verdicts.update(zip(names, [0, -1, 500], strict=False))
     hits = library.search("a dog", cutoff=False, judge=True)
     lifts = {hit.path.name: hit.why["judge"] for hit in hits}
-    assert hits[0].id == before[2].id and [lifts[name] for name in names] == pytest.approx([0, -0.01, 5, 0, 0])
+    assert hits[0].id == before[2].id and [lifts[name] for name in names] == pytest.approx(
+        [0, -0.01, 5, 0, 0]
+    )
     assert library.search("a dog", cutoff=False, judge=True, offset=1, limit=2) == hits[1:3]
 
     for hit in before[:3]:

@@ -69,7 +69,9 @@ def test_a_search_gives_the_scores_that_training_saw(loop, recipe, colours, few_
         hits = {hit.path.name: hit for hit in library.search(text, limit=40, cutoff=False, precise=True)}
     lifts = network.temperature * network._lifts((text, 1)).detach().numpy()
     found = np.array([hits[file.name].why["reranker"] for file in files])
-    assert found == pytest.approx(lifts - np.median(lifts), abs=float(np.ptp(lifts)) / 20) and np.ptp(lifts) > 0
+    assert (
+        found == pytest.approx(lifts - np.median(lifts), abs=float(np.ptp(lifts)) / 20) and np.ptp(lifts) > 0
+    )
     assert [hits[file.name].score for file in files] - found == pytest.approx(shortlist.scores, abs=2e-3)
 
 

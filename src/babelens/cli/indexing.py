@@ -23,7 +23,9 @@ def index(
         Option(help="Pass over what matches this pattern. Remembered until given again; '' clears it."),
     ] = None,
     watch: Annotated[bool, Option("--watch", help="Keep running, and follow changes.")] = False,
-    precise: Annotated[bool, Option("--precise", help="Also compute the regions that precise search needs.")] = False,
+    precise: Annotated[
+        bool, Option("--precise", help="Also compute the regions that precise search needs.")
+    ] = False,
     ray: RayAddress = None,
     model: ModelName = None,
     library: LibraryPath = None,

@@ -60,9 +60,7 @@ def search(
     explain: Annotated[
         bool, Option("--explain", help="Search precisely, and show what moved each hit.")
     ] = False,
-    profile: Annotated[
-        str | None, Option(help="Reorder by this profile's history.")
-    ] = None,
+    profile: Annotated[str | None, Option(help="Reorder by this profile's history.")] = None,
     model: ModelName = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
