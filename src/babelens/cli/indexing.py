@@ -50,8 +50,17 @@ def index(
             if trouble != (trouble := (report.skipped, report.offline)) or changed(report):
                 show_json(report) if as_json else show(summary(report))
                 warn(report)
-            for folder in (named or [None]) if precise else ():
-                source.index_regions(folder=None if folder is None or Path(folder).is_file() else folder)
+            if precise:
+                _index_regions(source, named)
+
+
+def _index_regions(library: Library, named: list[str]) -> None:
+    """A catalogue's pictures may lie anywhere, so a table stands for the whole library."""
+    if not named or any(Path(name).is_file() for name in named):
+        library.index_regions()
+    else:
+        for folder in named:
+            library.index_regions(folder=folder)
 
 
 def index_quietly(library: Library, folder: Path | None) -> bool:

@@ -28,7 +28,7 @@ _UNKNOWN = "The catalogue has no such item."
 
 class Catalogue:
     def __init__(self, intake: Intake, loaded: Callable[[], None] = lambda: None) -> None:
-        """`loaded` is called after a table has brought new pictures, so that no search waits for the index."""
+        """`loaded` is called after a table has brought new pictures, to bring the index up to date."""
         self._intake, self._database, self._loaded = intake, intake.database, loaded
 
     def __len__(self) -> int:
