@@ -93,6 +93,9 @@ class Run:
             report(f"search, {turn}", ms=median, p95=slow, recall=recall(found, truth))
         report("recall", captions=recall(found[:140], truth[:140]), words=recall(found[140:], truth[140:]))
         report("size", count=len(library), private_mb=private_mb(), bytes_each=self.bytes_each())
+        with Library(self.place) as opened:  # What these queries read is now surely in memory.
+            opened.warm()
+            report("search, opened again and warmed", ms=median_ms(finder(opened), queries)[0])
         command = [sys.executable, "-m", "babelens", "search", "--library", self.place]
         texts = ["a dog in the snow", "a red bicycle", "children at the beach"]
         median, *_ = median_ms(

@@ -18,9 +18,9 @@ from babelens.vectors import Array, Scores, best
 
 FORMAT = 1
 
-_REACH = 640
+_REACH = 450
 """A scan first covers this many codes, times the cube root of their number."""
-_DOUBLINGS = 3
+_DOUBLINGS = 4
 _DEPTH = 512
 """The sketches that are read, at least."""
 _WATCHED = 32
