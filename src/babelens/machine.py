@@ -2,11 +2,15 @@
 
 import math
 import os
+import platform
 import re
 import shutil
 import tempfile
+import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,6 +23,8 @@ _NETWORK = re.compile(
     r"nfs\d?|cifs|smb\w*|afpfs|afs|webdav|davfs|9p|ceph|lustre|gpfs|beegfs"
     r"|(fuse\.)?(sshfs|rclone|s3fs|gcsfuse|glusterfs|gvfsd-fuse|ceph-fuse|mountpoint-s3)"
 )
+_SCRATCH = re.compile(r"\.partial-([0-9a-f]{8})-([0-9]{1,9})-\w+")
+_DAY = 24 * 3600
 
 
 def home() -> Path:
@@ -54,25 +60,62 @@ def require(extra: str, feature: str) -> None:
 
 
 @contextmanager
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder. If this process is killed, the next to make one in `parent` removes it."""
+    parent = parent or Path(tempfile.gettempdir())
+    _clear_abandoned(parent, os.getpid())
+    folder = Path(tempfile.mkdtemp(prefix=f".partial-{_process_table()}-{os.getpid()}-", dir=parent))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A path to write a file or folder at, which becomes `target` whole or not at all."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
-    try:
+    with scratch(target.parent) as staging:
         draft = staging / target.name
         yield draft
         for file in filter(Path.is_file, [draft, *draft.glob("**/*")]):
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
         draft.replace(target)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
 def clear_partial(folder: Path) -> None:
     """Remove what killed writers left in a folder. The caller holds the lock that its writers take."""
     for staging in folder.glob(".partial-*"):
         shutil.rmtree(staging, ignore_errors=True)
+
+
+@lru_cache(maxsize=4096)
+def _clear_abandoned(parent: Path, process: int) -> None:
+    """Once in each process, or writing a sidecar for every photo would list their folder as often."""
+    for folder in parent.glob(".partial-*"):
+        with suppress(OSError):  # Its writer has just finished, or it is another user's.
+            if (name := _SCRATCH.fullmatch(folder.name)) and _is_abandoned(folder, name[1], int(name[2])):
+                shutil.rmtree(folder)
+
+
+def _is_abandoned(folder: Path, table: str, process: int) -> bool:
+    import psutil
+
+    if table == _process_table():
+        return not psutil.pid_exists(process)
+    # Its writer is on another machine or in another container, so only its age can tell.
+    return all(time.time() - entry.lstat().st_mtime > _DAY for entry in [folder, *folder.rglob("*")])
+
+
+def _process_table() -> str:
+    """Names the machine and container within which this process's id holds."""
+    name = platform.node()
+    with suppress(OSError):  # Not Linux, where clones and containers often share a name.
+        name += (
+            f"{Path('/proc/sys/kernel/random/boot_id').read_text()} {Path('/proc/self/ns/pid').readlink()}"
+        )
+    return f"{zlib.crc32(os.fsencode(name)):08x}"
 
 
 def network_file_system(path: Path) -> str | None:

@@ -1,7 +1,6 @@
 """The installed language packs. A running program notices when they change."""
 
 import os
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from babelens.errors import BabelensError, BadInput, ModelError, NotFound
-from babelens.machine import home, replacing
+from babelens.machine import home, replacing, scratch
 from babelens.models.checkpoints import Identity
 from babelens.models.pack import Pack
 from babelens.text.languages import language_tag
@@ -79,8 +78,8 @@ def installed(model: Identity, shelf: Shelf = HOME) -> list[Pack]:
 def install(pack: Pack, shelf: Shelf = HOME) -> Path:
     """It replaces the pack of that name for the same text tower."""
     side = "".join(filter(str.isalnum, pack.about.text_side))
-    with tempfile.TemporaryDirectory() as folder:
-        pack.save(file := Path(folder, f"{pack.about.name}.{side}{SUFFIX}"))
+    with scratch() as folder:
+        pack.save(file := folder / f"{pack.about.name}.{side}{SUFFIX}")
         return shelf.put(file.name, file.read_bytes())
 
 
