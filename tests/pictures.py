@@ -45,6 +45,37 @@ def encode(image, format, **options):
     return file.getvalue()
 
 
+def grey_jpeg(width, height):
+    """A mid-grey baseline JPEG of any size: each 16 × 16 unit of such a file is the same four bytes."""
+    data = encode(Image.new("RGB", (16, 16), (128, 128, 128)), "JPEG")
+    at = data.index(b"\xff\xc0") + 5
+    head = data[:at] + struct.pack(">HH", height, width) + data[at + 4 : -6]
+    return head + data[-6:-2] * (width // 16 * (height // 16)) + data[-2:]
+
+
+def progressive_jpeg(width, height, channels=3, scans=1):
+    """A mid-grey one of any size, in 4:2:0 if it has three channels. Scans after the first add nothing."""
+
+    def segment(marker, body):
+        return bytes([0xFF, marker]) + struct.pack(">H", len(body) + 2) + bytes(body)
+
+    sampling = [0x22, 0x11, 0x11] if channels == 3 else [0x11] * channels
+    layers = [value for name, factors in enumerate(sampling, 1) for value in (name, factors, 0)]
+    selectors = [value for name in range(1, channels + 1) for value in (name, 0)]
+    blocks = width * height // 64
+    return b"".join(
+        [
+            b"\xff\xd8" + segment(0xDB, [0, *[1] * 64]),
+            segment(0xC2, [*struct.pack(">BHHB", 8, height, width, channels), *layers]),
+            # One code in each table: "the same mean", and "nothing more in the next 16,384 blocks".
+            segment(0xC4, [0x00, 1, *[0] * 15, 0x00, 0x10, 1, *[0] * 15, 0xE0]),
+            segment(0xDA, [channels, *selectors, 0, 0, 0]) + bytes(blocks * channels // 8 + 1),
+            (segment(0xDA, [1, 1, 0, 1, 63, 0]) + bytes(blocks // 8192 + 2)) * (scans - 1),
+            b"\xff\xd9",
+        ]
+    )
+
+
 def write_dng(path, image, *, orientation=1, taken=None, pad_to=0, preview=True):
     """Write a Bayer DNG whose sensor saw `image`, padded with zeros to `pad_to` bytes, and return its path.
 

@@ -10,7 +10,7 @@ from io import BytesIO
 
 import numpy as np
 import pytest
-from pictures import COLOURS, encode, exif, noise, quadrants, write_dng
+from pictures import COLOURS, encode, exif, grey_jpeg, noise, progressive_jpeg, quadrants, write_dng
 from PIL import Image, ImageOps
 
 from babelens.errors import BadImage, ImageTooLarge
@@ -273,14 +273,6 @@ def test_corruption_gives_a_picture_or_a_reason(format, tmp_path):
     assert outcomes == {"RGB", "refused"}
 
 
-def jpeg_of(width, height):
-    """A mid-grey baseline JPEG of any size: each 16 × 16 unit of such a file is the same four bytes."""
-    data = encode(Image.new("RGB", (16, 16), (128, 128, 128)), "JPEG")
-    at = data.index(b"\xff\xc0") + 5
-    head = data[:at] + struct.pack(">HH", height, width) + data[at + 4 : -6]
-    return head + data[-6:-2] * (width // 16 * (height // 16)) + data[-2:]
-
-
 def png_header(width, height):
     data = encode(quadrants(), "PNG")
     chunk = b"IHDR" + struct.pack(">II", width, height) + data[24:29]
@@ -288,7 +280,7 @@ def png_header(width, height):
 
 
 def test_past_the_limits_the_header_is_enough():
-    for data in (jpeg_of(64000, 32000)[:1000], png_header(30000, 30000), png_header(15000, 15000)):
+    for data in (grey_jpeg(64000, 32000)[:1000], png_header(30000, 30000), png_header(15000, 15000)):
         with pytest.raises(ImageTooLarge, match="megapixels"):
             decode(data, 224)
 
@@ -302,7 +294,7 @@ def test_pillows_own_limit_does_not_apply():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_a_500_megapixel_panorama_takes_little_memory_and_no_extra_imports(tmp_path):
-    (path := tmp_path / "a.jpg").write_bytes(jpeg_of(50000, 10000))
+    (path := tmp_path / "a.jpg").write_bytes(grey_jpeg(50000, 10000))
     script = """
 import sys, pathlib, babelens.images.decoding as decoding
 photo = decoding.decode(pathlib.Path(sys.argv[1]), 224)
@@ -338,3 +330,23 @@ with concurrent.futures.ThreadPoolExecutor(4) as pool:
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
     assert int(subprocess.check_output([sys.executable, "-c", script, path])) < 230_000
+
+
+def test_scans_are_counted_up_to_the_first_pictures_end():
+    most = progressive_jpeg(256, 256, scans=limits.MAX_SCANS)
+    assert decode(most + most, 32).pixels.getpixel((0, 0)) == (128, 128, 128)
+    with pytest.raises(ImageTooLarge, match="scans"):
+        decode(progressive_jpeg(256, 256, scans=limits.MAX_SCANS + 1), 32)
+
+
+def test_a_long_strip_is_reduced_and_a_longer_one_refused():
+    photo = decode(encode(Image.new("L", (10, 100_000)), "PNG"), 224)
+    assert (photo.height, photo.pixels.size) == (100_000, (3, 25_000))
+    with pytest.raises(ImageTooLarge, match="a side of 300,000"):
+        decode(png_header(1, 300_000), 224)
+
+
+def test_a_huge_webp_file_is_not_read(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_MEMORY", 2_000_000)
+    with pytest.raises(ImageTooLarge, match="limit of 1 MB"):
+        decode(encode(quadrants(), "WEBP") + bytes(3_000_000), 32)

@@ -6,8 +6,9 @@ from typing import IO, Any
 from PIL import Image, ImageChops
 from PIL.JpegImagePlugin import JpegImageFile
 
-from babelens.errors import BadImage
+from babelens.errors import BadImage, ImageTooLarge
 from babelens.images import limits
+from babelens.images.progressive import block_means, count_scans
 from babelens.images.source import read_at
 
 MAX_LOST = 0.1
@@ -45,11 +46,16 @@ class Jpeg(JpegImageFile):
         return 3 * memory if interleaved and not progressive else memory + coefficients
 
     def load(self) -> Any:
+        if "progressive" in self.info and self.tile:
+            self._check_scans()
         if self._means_only and self.tile:
-            from babelens.images.progressive import block_means
-
             self.im, self.tile = block_means(self, self._full_size, read_at(self._file, 0)).im, []
         return super().load()
+
+    def _check_scans(self) -> None:
+        limits.check_length(self._file.seek(0, os.SEEK_END))
+        if count_scans(read_at(self._file, 0), limits.MAX_SCANS + 1) > limits.MAX_SCANS:
+            raise ImageTooLarge(f"past the limit of {limits.MAX_SCANS} progressive scans; save it again")
 
     def _read_dpi_from_exif(self) -> None:
         """Skipped: this is where Pillow would stumble over a damaged EXIF block."""

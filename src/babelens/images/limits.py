@@ -9,6 +9,10 @@ from babelens.errors import ImageTooLarge
 
 MAX_JPEG_PIXELS = 2_000_000_000
 MAX_PIXELS = 500_000_000
+MAX_SIDE = 250_000
+"""Pillow's work and memory grow with the rows, however few pixels each has."""
+MAX_SCANS = 100
+"""Of a progressive JPEG. Each is a pass over the whole picture, and may be a few bytes. Encoders write 10."""
 MAX_MEMORY = 680_000_000
 """Bytes for all decodes in progress. For formats that decode at full size, this limit comes first."""
 
@@ -22,6 +26,17 @@ def check_pixels(size: tuple[int, int], limit: int) -> None:
         raise ImageTooLarge(
             f"{size[0]} × {size[1]} pixels is past the limit of {limit // 10**6:,} megapixels"
             " for this kind of file; save a smaller copy or a JPEG"
+        )
+    if max(size) > MAX_SIDE:
+        raise ImageTooLarge(f"a side of {max(size):,} pixels is past the limit of {MAX_SIDE:,}; cut it up")
+
+
+def check_length(length: int) -> None:
+    """For a file that is read into memory whole, and may be copied there."""
+    if length > (most := MAX_MEMORY // 2):
+        raise ImageTooLarge(
+            f"{length // 10**6:,} MB is past the limit of {most // 10**6} MB for this kind of file;"
+            " save a smaller copy"
         )
 
 

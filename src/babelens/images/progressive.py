@@ -16,6 +16,7 @@ from babelens.errors import BadImage
 
 _MARKER = re.compile(rb"\xff[^\0\xff\xd0-\xd7]")
 _RESTART = re.compile(rb"\xff[\xd0-\xd7]")
+_CODES, _END, _SCAN, _INTERVAL = b"\xff\xc4", b"\xff\xd9", b"\xff\xda", b"\xff\xdd"
 Table = list[tuple[int, int]]
 
 
@@ -53,23 +54,34 @@ def block_means(image: JpegImageFile, size: tuple[int, int], data: bytes) -> Ima
     raise BadImage("cut short")
 
 
+def count_scans(data: bytes, most: int) -> int:
+    """Counts no further than `most`."""
+    return sum(1 for _ in islice((at for marker, _, at in _segments(data) if marker == _SCAN), most))
+
+
+def _segments(data: bytes) -> Iterator[tuple[bytes, bytes, int]]:
+    """Each marker of the first picture, its body, and where that ends."""
+    position = 2
+    while (marker := _MARKER.search(data, position)) and marker[0] != _END:
+        position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+        yield marker[0], data[marker.end() + 2 : position], position
+
+
 def _first_scans(data: bytes) -> Iterator[tuple[dict[int, Table], int, int, bytes]]:
     """Each first scan of block means: its channels' codes, restart interval, dropped low bits, and data."""
     tables: dict[int, Table] = {}
-    position, interval = 2, 0
-    while marker := _MARKER.search(data, position):
-        position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
-        body = data[marker.end() + 2 : position]
-        if marker[0] == b"\xff\xc4":
+    interval = 0
+    for marker, body, position in _segments(data):
+        if marker == _CODES:
             while body:
                 lengths = [length for length in range(1, 17) for _ in range(body[length])]
                 table: Table = []
                 for length, symbol in zip(lengths, body[17:], strict=False):
                     table += [(length, symbol)] * min(1 << 16 - length, (1 << 16) - len(table))
                 tables[body[0]], body = table, body[17 + len(lengths) :]
-        elif marker[0] == b"\xff\xdd":
+        elif marker == _INTERVAL:
             interval = int.from_bytes(body)
-        elif marker[0] == b"\xff\xda" and body[-3] == 0 and body[-1] < 16:
+        elif marker == _SCAN and body[-3] == 0 and body[-1] < 16:
             end = _MARKER.search(data, position)
             codes = {body[n]: tables[body[n + 1] >> 4] for n in range(1, 2 * body[0], 2)}
             yield codes, interval, body[-1], data[position : end.start() if end else None]

@@ -33,6 +33,7 @@ _SIGNATURES = {
 _SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (k.encode(), v) for k, v in _SIGNATURES.items()), re.DOTALL)
 # Peak bytes per decoded pixel where the codec keeps copies of its own beside Pillow's.
 _COSTS = {"webp": 16, "avif": 13, "heic": 10, "jp2": 24}
+_READ_ON_OPENING = ("webp", "avif", "heic")
 
 
 def kind_of(head: bytes) -> str | None:
@@ -50,6 +51,8 @@ def read_stored(file: IO[bytes], side: int) -> tuple[Image.Image, tuple[int, int
     kind = kind_of(read_at(file, 0, 64))
     if kind is None:
         raise BadImage("not an image")
+    if kind in _READ_ON_OPENING:
+        limits.check_length(file.seek(0, os.SEEK_END))
     file.seek(0)
     image = _open(kind, file)
     size = image.size

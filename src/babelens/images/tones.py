@@ -6,13 +6,17 @@ from io import BytesIO
 from PIL import Image
 
 _BAND_PIXELS = 1 << 20
+_LONGEST_SIDE = 32_768
 _BACKGROUNDS = (255, 0, 128)
 _LOW_CONTRAST = 40
 
 
 def small_rgb(image: Image.Image, side: int) -> Image.Image:
-    """A new RGB image, reduced by the largest whole factor that leaves both sides at least `side`."""
-    small = _shrink(image, max(1, min(image.size) // side))
+    """A new RGB image, reduced by the largest whole factor that leaves both sides at least `side`.
+
+    A very long strip is reduced further, or it would stay as large as it is.
+    """
+    small = _shrink(image, max(min(image.size) // side, -(-max(image.size) // _LONGEST_SIDE)))
     if small.mode == "F":
         small = _eight_bit(small)
     elif small.mode == "RGBA":
