@@ -54,7 +54,9 @@ def test_failures_are_named_without_the_key(memo, monkeypatch, status, tries):
     assert len(requests) == tries and "s3cret" not in str(raised.value)
 
 
-@pytest.mark.parametrize("url", ["localhost:8080", "file:///v1", "http://me:s3cret@localhost/v1"])
+@pytest.mark.parametrize(
+    "url", ["localhost:8080", "file:///v1", "http://[x/v1", "http://me:s3cret@localhost/v1"]
+)
 def test_odd_addresses_are_refused(url):
     with pytest.raises(BadInput, match="must look like") as raised:
         Endpoint(url, "m")
@@ -163,3 +165,20 @@ def test_a_checkpoint_laid_out_as_madlads_is_read_right(tmp_path):
     (tmp_path / "own.safetensors").replace(tmp_path / "model.safetensors")
     network = Local(folder)._network
     assert network.encoder.embed_tokens.weight.equal(table) and network.lm_head.weight.equal(-table)
+
+
+def test_captions_for_this_machine_go_past_the_proxy(memo, monkeypatch):
+    with chat_server(numbering) as (url, requests), chat_server(numbering) as (proxy, proxied):
+        monkeypatch.setenv("http_proxy", proxy)
+        monkeypatch.setenv("no_proxy", "")
+        Translating(Endpoint(url, "m"), memo)(german("Hund"), "en")
+    assert (len(requests), proxied) == (1, [])
+
+
+def test_an_outsize_reply_or_term_is_refused(memo, tmp_path, monkeypatch):
+    monkeypatch.setattr(endpoint, "_MAX_REPLY", 10)
+    with chat_server(numbering) as (url, _), pytest.raises(ModelError, match="answered with over"):
+        Translating(Endpoint(url, "m"), memo)(german("Hund"), "en")
+    (file := tmp_path / "terms.csv").write_text("term\n" + "a" * 101)
+    with pytest.raises(BadInput, match=r"line 2: .* 100 characters"):
+        Glossary.read(file)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from babelens.datasets import read_dataset
+from babelens.datasets import read_dataset, shards
 from babelens.errors import BadInput
 
 
@@ -193,3 +193,12 @@ def test_images_inside_parquet(tmp_path):
 def test_what_is_not_a_data_set(folder, files, message):
     with pytest.raises(BadInput, match=message):
         read_dataset(folder(files))
+
+
+def test_a_shards_outsize_members_are_skipped(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "MAX_IMAGE", 10)
+    members = {"0.jpg": "x", "0.txt": "a dog", "1.jpg": "x" * 11, "1.txt": "a cat", "2.json": "[" * 10**5}
+    write_shard(tmp_path / "0.tar.gz", {name: text.encode() for name, text in members.items()})
+    dataset = read_dataset(tmp_path)
+    assert [sample.caption for sample in dataset] == ["a dog"]
+    assert [skip.reason[:14] for skip in dataset.skipped] == ["1.jpg has over", "unreadable tex"]

@@ -1,7 +1,7 @@
 import pytest
 
 from babelens.datasets.labels import read_labels
-from babelens.errors import BadInput
+from babelens.errors import BadInput, TooLarge
 
 
 def read(tmp_path, name, content):
@@ -40,3 +40,19 @@ def test_lists_paths_and_tables(tmp_path, name, content, labels):
 def test_unusable_taxonomies(tmp_path, content, message):
     with pytest.raises(BadInput, match=message):
         read(tmp_path, "labels.csv", content)
+
+
+def test_a_chain_of_parents_has_a_limit(tmp_path):
+    def chain(levels):
+        return "label,parent\n" + "".join(f"w{n},w{n + 1}\n" for n in range(levels - 1))
+
+    assert read(tmp_path, "l.csv", chain(32))[0].count("/") == 31
+    with pytest.raises(TooLarge, match=r"line 2: .* 32 levels"):
+        read(tmp_path, "l.csv", chain(33))
+
+
+def test_a_parent_may_be_listed_many_times(tmp_path):
+    content = "label,parent\n" + "Dog,Pets\n" * 4 + "Pug,Dog\n"
+    assert read(tmp_path, "l.csv", content) == ["Pets / Dog", "Pets / Dog / Pug"]
+    with pytest.raises(BadInput, match="Say which"):
+        read(tmp_path, "l.csv", content + "Dog,Food\n")

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from babelens.datasets import delimited
 from babelens.datasets.delimited import MAX_CELL
 from babelens.datasets.tables import read_table
 from babelens.errors import BadInput, TooLarge
@@ -147,3 +148,16 @@ def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, captions, delimite
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(text.getvalue().encode())
     assert [row["caption"] for row in cells(path)] == [caption.strip() for caption in captions]
+
+
+def test_a_stray_quote_on_every_row_is_not_read_to_the_end_each_time(table, monkeypatch):
+    seen, plain = [], delimited.separators
+    monkeypatch.setattr(delimited, "separators", lambda *args: seen.append(args) or plain(*args))
+    rows = cells(table("image\tcaption\n" + '5"\t"nail\n' * 300))
+    assert rows == [{"image": '5"', "caption": '"nail'}] * 300
+    assert len(seen) <= 600
+
+
+def test_too_many_columns_are_refused(table):
+    with pytest.raises(TooLarge, match="16,384 columns"):
+        cells(table(",".join([*REQUIRED, *map(str, range(16_383))])))

@@ -5,11 +5,15 @@ from html.parser import HTMLParser
 import numpy as np
 import pictures
 import pytest
+import tiny
 from pytest import approx
 
+from babelens.datasets import ImageRef
 from babelens.errors import BadInput
 from babelens.evaluation import Settings, compare, evaluate, scoring
+from babelens.evaluation.gallery import embed_images
 from babelens.evaluation.page import page
+from babelens.models import pace
 from babelens.models.model import Model
 from babelens.models.terms import Terms
 
@@ -210,3 +214,18 @@ def test_command_sets_two_models_side_by_side(babelens, folder, tiny_model, othe
 
 def test_command_checks_the_page_path_first(babelens, tmp_path):
     assert "Cannot write" in babelens("eval", tmp_path, "--html", tmp_path / "no/page.html", code=2).stderr
+
+
+def test_each_pace_has_cached_vectors_of_its_own(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("BABELENS_CACHE", str(tmp_path))
+    monkeypatch.setattr(pace, "SHIPPED", tmp_path)
+    monkeypatch.setitem(pace.MERGES, "fast", {0: 6})
+    image = ImageRef("a.png", tiny.write_picture(tmp_path / "a.png", 0))
+    identity = Model(str(tiny_model)).identity
+    pace.Pace("fast", {"weight": np.zeros((64, 64)), "bias": np.ones(64)}).ship(identity)
+
+    def vector(name):
+        monkeypatch.setenv("BABELENS_PACE", name)
+        return embed_images([image], Model(str(tiny_model)))[0][image]
+
+    assert vector("fast") @ vector("exact") < 0.9

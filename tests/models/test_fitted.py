@@ -7,6 +7,7 @@ from babelens.models import fitted
 from babelens.models.bundle import Bundle
 from babelens.models.evidence import glossary
 from babelens.models.fitted import SHIPPED, load_fitted, save_fitted
+from babelens.models.memo import remembered
 
 PARTS = {"large": np.random.default_rng(0).normal(size=(400, 64)), "small": np.arange(3) / 4, "ids": ["犬"]}
 
@@ -46,3 +47,18 @@ def test_what_ships_matches_the_vocabulary():
     assert bundle.concepts.ids == glossary().concepts == tags
     assert len(bundle.concepts.vectors) == len(glossary().vectors) - len(glossary().words) == len(tags)
     assert bundle.calibration
+
+
+def test_the_lists_of_a_file_share_one_limit(file, monkeypatch):
+    monkeypatch.setattr(fitted, "_MOST_JSON", 150)
+    save_fitted(file, "test", {"one": "a" * 100, "two": "b" * 100})
+    with pytest.raises(ModelError, match="unpack to over"):
+        load_fitted(file, "test")
+
+
+def test_a_damaged_cache_of_vectors_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("BABELENS_CACHE", str(tmp_path))
+    remembered("key", lambda texts: np.ones((len(texts), 2)), ["dog"])
+    (tmp_path / "vectors" / "key.sqlite").write_bytes(b"noise" * 999)
+    with pytest.raises(ModelError, match=r"key\.sqlite.*delete it"):
+        remembered("key", None, ["dog"])

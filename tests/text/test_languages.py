@@ -55,3 +55,8 @@ def test_closest_is_the_same_written_language(lang, available, found):
 def test_text_without_a_language_does_not_load_langcodes():
     code = "import sys, babelens.text.normalise as n; n.normalise('Ä'); assert 'langcodes' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_tag_of_very_many_parts_is_refused():
+    with pytest.raises(BadInput, match="not a known language tag"):
+        language_tag("en" + "-abcde" * 5000)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from babelens.curation import wording
 from babelens.curation.drawing import Drawer, fitting_drawings
-from babelens.curation.languages import UNKNOWN, is_english
+from babelens.curation.languages import is_english
 from babelens.curation.leaks import TEST_SPLITS
 from babelens.curation.pool import Pool, Row
 from babelens.curation.translators import Caption, Column, Glossary, Translating, Translator
@@ -19,7 +19,7 @@ from babelens.datasets.writing import one_line, write_dataset
 from babelens.errors import BadInput
 from babelens.models.model import MAX_TEXT, Model
 from babelens.text.augmentation import Swaps, swapped, thinned
-from babelens.text.languages import closest, language_tag
+from babelens.text.languages import UNKNOWN, closest, language_tag
 from babelens.text.normalise import normalise
 from babelens.work import Progress, batched, quiet, tracked
 

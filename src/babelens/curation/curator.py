@@ -9,7 +9,7 @@ import numpy as np
 
 from babelens.cluster import Cluster, Ray, on_ray
 from babelens.curation import fairness, output, selection
-from babelens.curation.languages import UNKNOWN, is_english
+from babelens.curation.languages import is_english
 from babelens.curation.leaks import TEST_SPLITS, images_to_avoid
 from babelens.curation.measuring import Measurements
 from babelens.curation.mirror import mirrored
@@ -24,6 +24,7 @@ from babelens.datasets import ImageRef, read_dataset
 from babelens.errors import BadImage, BadInput
 from babelens.models.model import Model
 from babelens.search.duplicates import find_copies
+from babelens.text.languages import UNKNOWN
 from babelens.vectors import Array
 from babelens.work import Progress, batched, quiet, tracked
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -62,12 +62,17 @@ class Drawer:
         device, folder = torch_device(), Path(self.name).expanduser()
         for library in (diffusers, transformers):
             library.logging.disable_progress_bar()
+        load = partial(
+            loader.from_pretrained,
+            str(folder) if folder.is_dir() else self.name,
+            use_safetensors=True,
+            dtype=torch.float32 if device == "cpu" else torch.bfloat16,
+        )
         try:
-            pipeline = loader.from_pretrained(
-                str(folder) if folder.is_dir() else self.name,
-                use_safetensors=True,
-                dtype=torch.float32 if device == "cpu" else torch.bfloat16,
-            )
+            try:  # diffusers would ask the hub on every run, even with all its files here.
+                pipeline = load(local_files_only=True)
+            except (OSError, ValueError):
+                pipeline = load()
         except Exception as error:  # The hub client lets its HTTP library's own errors through.
             reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
             raise ModelError(

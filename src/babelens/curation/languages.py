@@ -4,9 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from babelens.text.languages import language_tag
-
-UNKNOWN = "und"
+from babelens.text.languages import UNKNOWN, language_tag
 
 _RIVALS = 5
 _PRIOR_WEIGHT = 2.0

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from babelens.curation.workspace import Memo
+from babelens.datasets.layouts import NESTED, SHARD, TABLE
 from babelens.errors import BadInput, TooLarge
 from babelens.images.formats import type_of
 from babelens.images.listing import object_stamp
@@ -19,8 +20,8 @@ from babelens.images.urls import DOWNLOADS, StorePath, store_path
 from babelens.machine import cache
 from babelens.work import Progress, batched, in_parallel, tracked
 
-_SHARD = re.compile(r"\.(tar|tar\.gz|tgz)$", re.IGNORECASE)
-_TABLE = re.compile(r"\.(tsv|csv|jsonl|ndjson|parquet|json|txt)$", re.IGNORECASE)
+_SHARD = re.compile(f"{SHARD}$", re.IGNORECASE)
+_TABLE = re.compile(f"{TABLE}$", re.IGNORECASE)
 
 
 class Mirror(NamedTuple):
@@ -40,8 +41,7 @@ def mirrored(named: str | Path, progress: Progress) -> Mirror:
     if not isinstance(url, StorePath):
         return Mirror(url)
     table = url if _SHARD.search(url.name) or _TABLE.search(url.name) else None
-    # COCO and the split files keep their captions one folder below the images.
-    root = url.parents[url.parent.name in ("annotations", "captions")] if table else url
+    root = url.parents[url.parent.name in NESTED] if table else url
     objects = dict(_objects(root, table, progress))
     if not objects or (table and table.relative_to(root).as_posix() not in objects):
         raise BadInput(f"{url} does not exist. Give the folder of a data set, or its table.")

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from babelens.curation.languages import UNKNOWN, Identifier
+from babelens.curation.languages import Identifier
 from babelens.datasets import Dataset, ImageRef, Sample, Skipped
 from babelens.datasets.delimited import MAX_CELL
 from babelens.datasets.writing import one_line
 from babelens.errors import BadImage, BadInput
 from babelens.images.content import content_key
 from babelens.models.model import clean
+from babelens.text.languages import UNKNOWN
 from babelens.work import Progress, batched, tracked
 
 UNREADABLE = "cannot read the image"

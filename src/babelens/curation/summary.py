@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from babelens.curation.difference import Difference, difference
-from babelens.curation.languages import UNKNOWN, is_english
+from babelens.curation.languages import is_english
 from babelens.curation.measuring import Measurements
 from babelens.curation.pool import Pool
 from babelens.curation.selection import Decisions, Fate, top_share
+from babelens.text.languages import UNKNOWN
 from babelens.vectors import Array
 
 _SAMPLE = 1000

@@ -7,6 +7,8 @@ from typing import Any
 
 from babelens.errors import BadInput
 
+_LONGEST_NUMBER = 100
+"""Characters, with a currency. The patterns below are slow on long texts."""
 _SPACES = " \u00a0\u202f'\u2019"
 _NUMERALS = {
     mark: re.compile(
@@ -79,6 +81,8 @@ def _refuse_strays(name: str, words: Sequence[tuple[int, str]], top: int) -> Non
 
 def _amount(text: str) -> tuple[str, str | None]:
     """The cell with ASCII digits and without its currency, and that currency."""
+    if len(text) > _LONGEST_NUMBER:
+        return "", None
     text = text if text.isascii() else "".join(map(_narrow, text))
     if (price := _PRICE.fullmatch(text)) and not (price[2] and price[4]):
         return price[1] + price[3], price[2] or price[4]

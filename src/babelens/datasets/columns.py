@@ -6,7 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from babelens.errors import BadInput
+from babelens.errors import BadInput, TooLarge
+
+MAX_COLUMNS = 16_384
+"""As many as a spreadsheet has."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Columns:
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """Where each known column is. Its own name beats an alias, and an earlier alias a later one."""
-        free = {_fold(name): position for position, name in enumerate(header)}
+        free = {_fold(name): position for position, name in enumerate(header[:MAX_COLUMNS])}
         known = [*self.required, *self.aliases]
         found = {name: free.pop(_fold(name)) for name in known if _fold(name) in free}
         for name, aliases in self.aliases.items():
@@ -38,13 +41,15 @@ class Columns:
 
     def rename(self, header: Sequence[str], where: str) -> list[str]:
         """`header` with the known columns under their canonical names."""
+        if len(header) > MAX_COLUMNS:
+            raise TooLarge(f"{where}: over {MAX_COLUMNS:,} columns. Put each record on a line of its own.")
         canonical = {position: name for name, position in self.find(header).items()}
         known = {_fold(header[position]) for position in canonical}
         counts = Counter(_fold(name) if _fold(name) in known else name for name in header if name)
         for name, count in counts.items():
             if count > 1:
                 raise BadInput(
-                    f"{where}: {count} columns are named {name!r}. Keep one, or rename the others."
+                    f"{where}: {count} columns are named {name!r:.60}. Keep one, or rename the others."
                 )
         return [canonical.get(position, name) for position, name in enumerate(header)]
 

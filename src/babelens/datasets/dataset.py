@@ -13,7 +13,7 @@ from babelens.datasets.labels import read_labels
 from babelens.datasets.layouts import Layout, find_layout
 from babelens.datasets.samples import ImageRef, Record, Sample, Skipped
 from babelens.errors import BadInput
-from babelens.text.languages import language_tag
+from babelens.text.languages import UNKNOWN, language_tag
 
 _SPLITS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
 
@@ -96,7 +96,7 @@ class Dataset:
         return Sample(
             image=self._image(record),
             caption=caption or "",
-            lang=None if lang is None or lang == "und" else language_tag(lang),
+            lang=None if lang is None or lang == UNKNOWN else language_tag(lang),
             split=split and _SPLITS.get(split.lower(), split.lower()),
             domain=domain,
             label=label,

@@ -93,9 +93,18 @@ def _records(
     unread: list[Line] = []
     taken: list[Line] = []
 
+    def is_row(line: Line) -> bool:
+        return separators(line[1], delimiter) >= width - 1
+
     def take() -> Iterator[str]:
         while line := unread.pop() if unread else next(lines, None):
             taken.append(line)
+            # Two stray quotes pair up into valid CSV, with the rows between them inside one cell.
+            if len(taken) > 1:
+                if len(taken) == 2:
+                    rows = int(is_row(taken[0]))
+                if (rows := rows + is_row(line)) > 1:
+                    return  # To the reader, a quote that is not closed.
             yield line[1]
 
     reader = csv.reader(take(), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -108,9 +117,6 @@ def _records(
         except csv.Error:
             cells = None
         number, text = taken[0]
-        # Two stray quotes pair up into valid CSV, with the rows between them inside one cell.
-        if len(taken) > 1 and sum(separators(line, delimiter) >= width - 1 for _, line in taken) > 1:
-            cells = None
         if delimiter == "\t" and (cells is None or len(cells) < width <= text.count("\t") + 1):
             # Scripts often join cells with tabs and no quoting, so these quotes are part of the text.
             cells = text.split("\t")

@@ -4,11 +4,16 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from babelens.datasets.samples import ImageRef
 from babelens.errors import BadInput
 from babelens.images.formats import type_of
+
+Parts = tuple[str, ...]
+
+_LONGEST_NAME = 4096
 
 
 class ImageNames:
@@ -18,15 +23,15 @@ class ImageNames:
         self._root = root
         self._folder = root / "images" if (root / "images").is_dir() else root
         self._names = set(_walk(self._folder))
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        for name in self._names:
-            self._by_stem[_parts(name, extension=False)[-1]].append(name)
+        self._spellings = cache(self._spelt)
 
     def __iter__(self) -> Iterator[ImageRef]:
         return map(self.find, sorted(self._names))
 
     def find(self, written: str) -> ImageRef:
         """The one image that `written` can mean, or `BadInput` with the reason that there is none."""
+        if len(written) > _LONGEST_NAME:
+            raise BadInput(f"the image's name has {len(written):,} characters, which no path has")
         name = written if written in self._names else written.replace("\\", "/")
         if name not in self._names:
             name = self._on_disk(name) or self._alike(name)
@@ -44,29 +49,39 @@ class ImageNames:
 
     def _alike(self, name: str) -> str:
         extension = type_of(name) is not None
-        wanted = _parts(name, extension)
-        stem = _parts(name, extension=False)[-1]
-        candidates = {other: _parts(other, extension) for other in self._by_stem.get(stem, ())}
-        matches = [other for other, parts in candidates.items() if parts == wanted] or [
-            # One path may leave out leading folders, but train/1.jpg is never val/1.jpg.
-            other
-            for other, parts in candidates.items()
-            if parts[-len(wanted) :] == wanted or wanted[-len(parts) :] == parts
+        wanted, (wholes, ends) = _parts(name, extension), self._spellings(extension)
+        # One path may leave out leading folders, but train/1.jpg is never val/1.jpg.
+        matches = wholes.get(wanted) or [
+            *ends.get(wanted, [])[:3],
+            *(other for end in _ends(wanted) for other in wholes.get(end, [])[:3]),
         ]
         if not matches:
             raise BadInput(f"no image {name!r} in {self._folder}")
         if len(matches) > 1:
-            raise BadInput(f"image {name!r} could be {' or '.join(sorted(matches)[:3])}; give its full name")
+            raise BadInput(f"image {name!r} could be {' or '.join(matches[:3])}; give its full name")
         return matches[0]
 
+    def _spelt(self, extension: bool) -> tuple[dict[Parts, list[str]], dict[Parts, list[str]]]:
+        """The images by their whole paths, and by those without some leading folders."""
+        wholes, ends = defaultdict(list), defaultdict(list)
+        for name in sorted(self._names):
+            wholes[parts := _parts(name, extension)].append(name)
+            for end in _ends(parts):
+                ends[end].append(name)
+        return wholes, ends
 
-def _parts(name: str, extension: bool) -> list[str]:
+
+def _ends(parts: Parts) -> Iterator[Parts]:
+    return (parts[start:] for start in range(1, len(parts)))
+
+
+def _parts(name: str, extension: bool) -> Parts:
     *folders, last = unicodedata.normalize("NFC", name.casefold()).split("/")
     if not extension:
         last = last.rpartition(".")[0] if type_of(last) else last
         # Spreadsheets and COCO's ids both drop leading zeros.
         last = last.lstrip("0") if last.isdecimal() else last
-    return [*(folder for folder in folders if folder != "."), last]
+    return (*(folder for folder in folders if folder != "."), last)
 
 
 def _walk(folder: Path) -> Iterator[str]:

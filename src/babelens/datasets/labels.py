@@ -1,7 +1,7 @@
 """The user's own labels: a plain list, or a taxonomy written as paths or as a table of parents."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -10,7 +10,10 @@ from babelens.datasets import delimited
 from babelens.datasets.columns import Columns
 from babelens.datasets.lines import read_lines
 from babelens.datasets.tables import format_of, read_table
-from babelens.errors import BadInput
+from babelens.errors import BadInput, TooLarge
+
+MAX_ROWS = 200_000
+MAX_LEVELS = 32
 
 Lineage = tuple[str, ...]
 _Entry = tuple[int, Lineage, Lineage]  # A line, its label, and its parent or nothing.
@@ -20,16 +23,21 @@ _COLUMNS = Columns(["label"], {"label": ["labels"], "parent": ["parent_label"]})
 
 def read_labels(path: Path) -> list[Lineage]:
     """Each label once, in file order and as written, after its ancestors: `("Animals", "Dog")`."""
-    entries = [entry for entry in (_table(path) if _is_table(path) else _list(path)) if entry[1]]
+    filled = (entry for entry in (_table(path) if _is_table(path) else _list(path)) if entry[1])
+    if len(entries := list(islice(filled, MAX_ROWS + 1))) > MAX_ROWS:
+        raise TooLarge(f"{path} has over {MAX_ROWS:,} labels. List each once, or split the file.")
     if not entries:
         raise BadInput(f"{path} has no labels. Write one on each line.")
     by_name: dict[str, list[_Entry]] = defaultdict(list)
+    copies: Counter[tuple[Lineage, Lineage]] = Counter()
     for entry in entries:
-        by_name[entry[1][-1].casefold()].append(entry)
+        copies[entry[1:]] += 1
+        if copies[entry[1:]] <= 2:  # Even with its own line left out, a repeated row is still there.
+            by_name[entry[1][-1].casefold()].append(entry)
 
     def lineage(line: int, label: Lineage, parent: Lineage) -> Lineage:
-        visited = {line}
-        while len(parent) == 1:
+        start, visited = line, {line}
+        while len(parent) == 1 and len(label) <= MAX_LEVELS:
             # A label may share its name with its parent, as in Shoes > Shoes.
             rows = [row for row in by_name[parent[0].casefold()] if row[0] != line]
             if not rows:
@@ -44,6 +52,8 @@ def read_labels(path: Path) -> list[Lineage]:
                 raise BadInput(f"{path}, line {line}: {above[-1]!r} is its own ancestor. Change its parent.")
             visited.add(line)
             label = above + label
+        if len(parent + label) > MAX_LEVELS:
+            raise TooLarge(f"{path}, line {start}: the label has over {MAX_LEVELS} levels. Flatten it.")
         return parent + label
 
     return list(dict.fromkeys(lineage(*entry) for entry in entries))
@@ -82,9 +92,13 @@ def _table(path: Path) -> Iterator[_Entry]:
 
 def _list(path: Path) -> Iterator[_Entry]:
     for number, text in read_lines(path):
+        if len(text) > delimited.MAX_CELL:
+            raise TooLarge(
+                f"{path}, line {number}: over {delimited.MAX_CELL:,} characters. Write one label on a line."
+            )
         # A spreadsheet pads a row with separators, and quotes a label that holds one.
         label = text.strip().strip(",;\t")
-        if quoted := re.fullmatch(r'"((?:[^"]|"")*)"', label):
+        if quoted := re.fullmatch(r'"((?:[^"]|"")*+)"', label):
             label = quoted[1].replace('""', '"')
         yield number, _lineage(label), ()
 

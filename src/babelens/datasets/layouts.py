@@ -11,8 +11,10 @@ from babelens.datasets.samples import Record, Skipped
 from babelens.datasets.shards import read_shard
 from babelens.errors import BadInput
 
-_TABLE = r"\.(tsv|csv|jsonl|ndjson|parquet|json|txt)"
-_SHARD = r".*\.(tar|tar\.gz|tgz)"
+TABLE = r"\.(tsv|csv|jsonl|ndjson|parquet|json|txt)"
+SHARD = r".*\.(tar|tar\.gz|tgz)"
+NESTED = ("annotations", "captions")
+"""COCO and the split files keep their captions in these, one folder below the images."""
 
 
 class NoDataset(BadInput):
@@ -31,20 +33,19 @@ def find_layout(path: Path) -> Layout:
         return _of_folder(path)
     if not path.exists():
         raise BadInput(f"{path} does not exist. Give the folder of a data set, or its table.")
-    # COCO and the split files keep their captions one folder below the images.
-    nested = path.parent.name in ("annotations", "captions") and not (path.parent / "images").is_dir()
+    nested = path.parent.name in NESTED and not (path.parent / "images").is_dir()
     return Layout(path.parents[1] if nested else path.parent, [path], _read_file)
 
 
 def _of_folder(root: Path) -> Layout:
     for stem in ("captions", "labels", "metadata"):
-        tables = _files(root, stem + _TABLE)
+        tables = _files(root, stem + TABLE)
         if len(tables) > 1:
             raise BadInput(
                 f"{root} has {' and '.join(t.name for t in tables)}. Give the path of one of them."
             )
         # Beside shards, `metadata` describes the shards and lists no images.
-        if tables and (stem != "metadata" or not _files(root, _SHARD)):
+        if tables and (stem != "metadata" or not _files(root, SHARD)):
             return Layout(root, tables, _read_file)
     for names in (root / XTD_NAMES, root / "XTD10" / XTD_NAMES):
         if names.is_file():
@@ -58,8 +59,8 @@ def _of_folder(root: Path) -> Layout:
         _files(root / "captions", r".*\.txt")
         or _files(root / "annotations", r".*captions.*\.json")
         or _files(root, r".*captions.*\.json")
-        or _files(root, _SHARD)
-        or _files(root / "shards", _SHARD)
+        or _files(root, SHARD)
+        or _files(root / "shards", SHARD)
         or _files(root, r".*\.parquet")
     )
     if not files:
@@ -79,7 +80,7 @@ def _files(folder: Path, pattern: str) -> list[Path]:
 
 
 def _read_file(path: Path) -> Iterator[Record | Skipped]:
-    if re.fullmatch(_SHARD, path.name.lower()):
+    if re.fullmatch(SHARD, path.name.lower()):
         return read_shard(path)
     if path.suffix.lower() == ".json":
         return read_json(path)

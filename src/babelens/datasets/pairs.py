@@ -17,6 +17,7 @@ from babelens.text.words import words_of
 
 MAX_PAIRS = 200_000
 MAX_WORDS = 100
+MAX_CHARACTERS = 2000
 
 _ALIASES = {
     "en": ["english", "eng", "en-us", "en-gb"],
@@ -26,6 +27,7 @@ _ALIASES = {
     "caption": [],
     "lang": ["language"],
 }
+_TOO_MANY = f"There are over {MAX_PAIRS:,} pairs. Take a sample; the gain is small by then."
 _ANY_LANGUAGE = ("target", "translation", "text", "word", "sentence")
 _HEADINGS = ("source", "src", "tgt", "meaning", "definition", *_ANY_LANGUAGE)
 
@@ -53,7 +55,7 @@ def read_pairs(files: Sequence[Path], lang: str) -> Pairs:
     captions: dict[str, dict[str, list[str]]] = {"en": defaultdict(list), lang: defaultdict(list)}
     for number, (file, row, columns) in enumerate(_rows(files, lang), 1):
         if number > 2 * MAX_PAIRS or len(found.pairs) >= MAX_PAIRS:
-            raise TooLarge(f"There are over {MAX_PAIRS:,} pairs. Take a sample; the gain is small by then.")
+            raise TooLarge(_TOO_MANY)
         kinds.add(columns[0] == "term")
         if any(isinstance(row.cells.get(column), list | dict | bytes) for column in columns):
             raise BadInput(f"{file}, line {row.line}: a side is not text. Give one pair of texts a row.")
@@ -61,10 +63,13 @@ def read_pairs(files: Sequence[Path], lang: str) -> Pairs:
         spoken = _caption_language(file, row, lang) if columns[0] == "caption" else lang
         if spoken is None:
             continue
+        if len(text + other) > MAX_CHARACTERS:  # Before normalising, which is slow on a pile of accents.
+            found.skipped.append(f"{file}, line {row.line}: over {MAX_CHARACTERS:,} characters")
+            continue
         text, english = normalise(text, spoken), normalise(other, "en")
         if not (words_of(text) and words_of(english)):
             found.skipped.append(f"{file}, line {row.line}: one side is empty")
-        elif max(len(text.split()), len(english.split())) > MAX_WORDS or len(text + english) > 20 * MAX_WORDS:
+        elif max(len(text.split()), len(english.split())) > MAX_WORDS:
             found.skipped.append(f"{file}, line {row.line}: over {MAX_WORDS} words")
         elif columns[0] == "caption":
             captions[spoken][other].append(text)
@@ -77,7 +82,8 @@ def read_pairs(files: Sequence[Path], lang: str) -> Pairs:
             found.pairs += [Pair(text, english_captions) for text in texts]
         else:
             found.skipped += [f"{image} has no English caption"] * len(texts)
-    distinct = list(dict.fromkeys(found.pairs))
+    if len(distinct := list(dict.fromkeys(found.pairs))) > MAX_PAIRS:
+        raise TooLarge(_TOO_MANY)
     repeats = ["a repeated pair"] * (len(found.pairs) - len(distinct))
     return Pairs(distinct, kinds == {True} or lang == "en", found.skipped + repeats)
 

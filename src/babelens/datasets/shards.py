@@ -15,6 +15,9 @@ from babelens.datasets.samples import ImageRef, Record, Skipped
 from babelens.errors import BadInput, TooLarge
 from babelens.images.formats import type_of
 
+MAX_IMAGE = 256 << 20
+"""Bytes. An image in a shard is read into memory whole."""
+
 _TEXT_MEMBERS = {"txt": "caption", "text": "caption", "caption": "caption", "cls": "label", "lang": "lang"}
 
 
@@ -25,7 +28,9 @@ def read_shard(path: Path) -> Iterator[Record | Skipped]:
             for number, (_, group) in enumerate(groupby(members, lambda member: _split(member)[0]), 1):
                 try:
                     yield Record(path, number, _cells(path, archive, group))
-                except ValueError as error:
+                except TooLarge as error:
+                    yield Skipped(path, number, str(error))
+                except (ValueError, RecursionError) as error:
                     yield Skipped(path, number, f"unreadable text or JSON ({error})")
             # tarfile takes a cut between two members for the end, which a whole archive marks with zeros.
             if isinstance(archive.fileobj, BufferedReader):
@@ -52,6 +57,8 @@ def _cells(path: Path, archive: tarfile.TarFile, members: Iterator[tarfile.TarIn
     for member in members:
         extension = _split(member)[1]
         if type_of(member.name) and cells["image"] is None:
+            if member.size > MAX_IMAGE:
+                raise TooLarge(f"{member.name} has over {MAX_IMAGE >> 20} MiB")
             name = f"{path.name}/{member.name}"
             if isinstance(archive.fileobj, BufferedReader):  # Not compressed.
                 cells["image"] = ImageRef(name, path, span=(member.offset_data, member.size))

@@ -73,12 +73,16 @@ def _read_parquet(path: Path, columns: Columns) -> _Rows:
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        # Without a buffer, a whole row group is read at once, and one can be gigabytes.
+        with (
+            path.open("rb") as raw,
+            pyarrow.parquet.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file,
+        ):
             columns.require(file.schema_arrow.names, str(path))
             names = columns.rename(file.schema_arrow.names, str(path))
             # Small batches, because a cell may hold a whole image.
             records = (record for batch in file.iter_batches(256) for record in batch.to_pylist())
             for number, record in enumerate(records, 1):
                 yield number, dict(zip(names, record.values(), strict=True))
-    except (pyarrow.ArrowException, OSError) as error:
+    except (pyarrow.ArrowException, OSError, OverflowError, UnicodeDecodeError) as error:
         raise BadInput(f"{path} is a damaged Parquet file ({error}). Copy or write it again.") from error

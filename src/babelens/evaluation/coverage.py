@@ -8,17 +8,19 @@ import numpy as np
 
 from babelens.concepts import vocabulary
 from babelens.datasets.tables import read_table
-from babelens.errors import BadInput
+from babelens.errors import BadInput, TooLarge
 from babelens.evaluation.metrics import overlap
 from babelens.evaluation.scoring import search_scores
-from babelens.evaluation.selection import UNKNOWN
 from babelens.evaluation.task import Task
 from babelens.models.model import Model, clean
 from babelens.search.ranking import RELEVANT
-from babelens.text.languages import closest, language_tag
+from babelens.text.languages import UNKNOWN, closest, language_tag
 from babelens.vectors import best, sigmoid
 
 Group = tuple[str, ...]
+
+MAX_GROUP = 100
+"""Words. All of a group are scored against every image at once."""
 
 _TRIED = 120
 _KEPT = 40
@@ -59,9 +61,11 @@ def read_synonyms(path: Path) -> dict[str, list[Group]]:
         lang, word = str(row.cells.get("lang") or UNKNOWN), str(row.cells["word"] or "")
         try:
             tag = lang if lang == UNKNOWN else language_tag(lang)
-            words[tag, str(row.cells["group"])].setdefault(clean(word), word)
+            (group := words[tag, str(row.cells["group"])]).setdefault(clean(word), word)
         except BadInput as error:
             raise BadInput(f"{path}, line {row.line}: {error}") from error
+        if len(group) > MAX_GROUP:
+            raise TooLarge(f"{path}, line {row.line}: the group has over {MAX_GROUP} words. Split it.")
     groups = defaultdict(list)
     for (lang, _), members in words.items():
         if len(members) > 1:

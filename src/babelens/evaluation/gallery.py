@@ -8,8 +8,10 @@ import numpy as np
 from babelens.datasets import ImageRef
 from babelens.errors import BadImage
 from babelens.images.content import content_key
+from babelens.models.encoders import asked_device
 from babelens.models.memo import remembered
 from babelens.models.model import Model
+from babelens.models.pace import Pace
 from babelens.vectors import Array, Scores, Vectors, unit
 from babelens.work import Progress, quiet, tracked
 
@@ -49,7 +51,7 @@ def embed_images(
             progress("Embedding images", done := done + 1, len(owners))
         return np.stack(vectors)
 
-    stored = remembered(f"images-{model.identity.space}", embed, list(keys.values()))
+    stored = remembered(_cache_key(model), embed, list(keys.values()))
     vectors = dict(zip(keys, unit(stored), strict=True))
     # The cache holds a failure as zeros. Trying again gives its reason, or a vector if that has passed.
     failed = [image for image, vector in vectors.items() if not vector.any()]
@@ -60,3 +62,10 @@ def embed_images(
         else:
             vectors[image] = result.vector
     return vectors, unreadable
+
+
+def _cache_key(model: Model) -> str:
+    """Paces and runtimes share a space, but whoever names one means to measure it."""
+    pace, device = Pace.asked(model.identity).name, (asked_device() or "").partition(":")[0]
+    named = [name for name in (pace, device) if name not in ("", "fast", "onnx")]
+    return "-".join(["images", model.identity.space, *named])

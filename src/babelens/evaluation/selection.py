@@ -10,9 +10,8 @@ from babelens.datasets import ImageRef, Sample, Skipped, read_dataset
 from babelens.errors import BadInput
 from babelens.evaluation.report import Settings
 from babelens.models.model import clean
+from babelens.text.languages import UNKNOWN as UNKNOWN
 from babelens.text.languages import closest, language_tag
-
-UNKNOWN = "und"
 
 
 class Row(NamedTuple):

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from babelens.evaluation.gallery import Gallery
-from babelens.evaluation.selection import UNKNOWN, Row, Selection
+from babelens.evaluation.selection import Row, Selection
 from babelens.models.model import Model, clean
 from babelens.models.terms import Terms
+from babelens.text.languages import UNKNOWN
 from babelens.vectors import Array
 from babelens.work import Progress, batched
 

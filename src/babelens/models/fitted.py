@@ -24,6 +24,7 @@ SHIPPED = Path(__file__).with_name("data")
 _SCALE = ".scale"
 _JSON = ".json"
 _MOST_JSON = 200_000_000
+"""Bytes that all of a file's JSON may unpack to."""
 
 
 def save_fitted(file: Path, kind: str, parts: Mapping[str, Any]) -> None:
@@ -60,14 +61,17 @@ def load_fitted(file: Path, kind: str) -> tuple[dict[str, Any], str]:
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         if _digest(tensors) != header["digest"]:
             raise ValueError("its checksum is wrong, so it is damaged")
-        parts = {}
+        parts, room = {}, _MOST_JSON
         for name, tensor in tensors.items():
             if name.endswith(_JSON):
-                parts[name.removesuffix(_JSON)] = json.loads(
-                    zlib.decompressobj().decompress(tensor.tobytes(), _MOST_JSON)
-                )
+                text = zlib.decompressobj().decompress(tensor.tobytes(), room + 1)
+                if (room := room - len(text)) < 0:
+                    raise ValueError(f"its lists unpack to over {_MOST_JSON // 10**6} MB")
+                parts[name.removesuffix(_JSON)] = json.loads(text)
+            elif name + _SCALE in tensors:
+                parts[name] = tensor * np.broadcast_to(tensors[name + _SCALE], tensor.shape)
             elif not name.endswith(_SCALE):
-                parts[name] = tensor * tensors[name + _SCALE] if name + _SCALE in tensors else tensor
+                parts[name] = tensor
     except (
         SafetensorError,
         OSError,

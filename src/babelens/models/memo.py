@@ -1,11 +1,13 @@
 """What a frozen model gives for an input, kept in the cache so that it is computed once."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import numpy as np
 
+from babelens.errors import ModelError
 from babelens.machine import cache
 from babelens.vectors import Array, Vectors
 from babelens.work import Progress, batched, quiet
@@ -25,11 +27,7 @@ def recalled(
     progress: Progress = quiet,
 ) -> list[Array]:
     """The same for results of any size. Each comes back flat, in float16."""
-    file = cache() / "vectors" / f"{key}.sqlite"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(file, timeout=60)) as db:
-        db.execute("CREATE TABLE IF NOT EXISTS vectors (text TEXT PRIMARY KEY, vector BLOB)")
-
+    with _opened(cache() / "vectors" / f"{key}.sqlite") as db:
         query = "SELECT text, vector FROM vectors WHERE text = ?"
         distinct = dict.fromkeys(texts)
         found = dict(row for text in distinct for row in db.execute(query, [text]))
@@ -44,3 +42,14 @@ def recalled(
             found.update(rows)
             progress("Embedding text", done := done + len(batch), len(missing))
     return [np.frombuffer(found[text], "<f2") for text in texts]
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[sqlite3.Connection]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with closing(sqlite3.connect(file, timeout=60)) as db:
+            db.execute("CREATE TABLE IF NOT EXISTS vectors (text TEXT PRIMARY KEY, vector BLOB)")
+            yield db
+    except sqlite3.DatabaseError as error:
+        raise ModelError(f"Cannot use the cache {file}: {error}. Free some space, or delete it.") from error

@@ -5,6 +5,11 @@ from functools import lru_cache
 
 from babelens.errors import BadInput
 
+UNKNOWN = "und"
+
+_LONGEST_TAG = 64
+"""`langcodes` parses a tag's parts by recursion."""
+
 
 @lru_cache(maxsize=1024)
 def language_tag(lang: str) -> str:
@@ -12,9 +17,9 @@ def language_tag(lang: str) -> str:
     import langcodes
 
     try:
-        tag = langcodes.standardize_tag(lang.strip(), macro=True)
+        tag = langcodes.standardize_tag(lang.strip(), macro=True) if len(lang) <= _LONGEST_TAG else UNKNOWN
         # `und` and `x-...` are well formed, but name no language.
-        if langcodes.tag_is_valid(tag) and tag.split("-")[0] not in ("und", "x"):
+        if langcodes.tag_is_valid(tag) and tag.split("-")[0] not in (UNKNOWN, "x"):
             return tag
     except ValueError:
         pass

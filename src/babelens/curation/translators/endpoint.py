@@ -27,6 +27,8 @@ _MANY = (
 )
 _PAUSES = (1, 4, 15)
 _SECONDS = 300
+_MAX_REPLY = 16 << 20
+_LOOPBACK = re.compile(r"(.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|::1")
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -40,13 +42,18 @@ class Endpoint:
     """`langs` are the model's languages, which no endpoint tells. Without them, it is asked for any."""
 
     def __init__(self, url: str, model: str, langs: Sequence[str] = ()) -> None:
-        if not re.fullmatch(r"https?://[^\s/@?#]+(/[!-~]*)?", url) or not url.isascii():
+        if not re.fullmatch(
+            r"https?://([\w.-]+|\[[\da-fA-F]*:[\da-fA-F:]+\])(:\d+)?(/[!-~]*)?", url, re.ASCII
+        ):
             raise BadInput(
                 f"The endpoint must look like http://localhost:8080/v1, with any key in {KEY_VARIABLE}."
             )
         parts = urlsplit(url)
         path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         self._url, self._model = parts._replace(path=path).geturl(), model
+        # urllib would hand even a request for this machine to the proxy that the environment names.
+        proxies = urllib.request.ProxyHandler({} if _LOOPBACK.fullmatch(parts.hostname or "") else None)
+        self._opener = urllib.request.build_opener(_NoRedirects, proxies)
         # Some services take a key in the query.
         self.name = self.key = f"{model} at {parts._replace(query='', fragment='').geturl()}"
         self._langs = [*map(language_tag, langs)]
@@ -74,7 +81,7 @@ class Endpoint:
             whole = choice.get("finish_reason") not in ("length", "content_filter")
             content = (whole and choice["message"]["content"]) or ""
             return re.sub(r"(?s)^\s*<think>.*?</think>", "", content).strip()
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise self._failure("answered with something other than a chat completion") from None
 
     def _post(self, body: bytes) -> bytes:
@@ -83,8 +90,10 @@ class Endpoint:
         request, pauses = urllib.request.Request(self._url, body, headers), iter(_PAUSES)
         while True:
             try:
-                with urllib.request.build_opener(_NoRedirects).open(request, timeout=_SECONDS) as reply:
-                    return bytes(reply.read())
+                with self._opener.open(request, timeout=_SECONDS) as reply:
+                    if len(answer := bytes(reply.read(_MAX_REPLY + 1))) > _MAX_REPLY:
+                        raise self._failure(f"answered with over {_MAX_REPLY >> 20} MiB")
+                    return answer
             except HTTPError as error:
                 # The body is not shown, since services quote the key in it.
                 error.close()
@@ -105,7 +114,7 @@ class Endpoint:
 def _parsed(reply: str) -> list[list[str]] | None:
     try:
         entries = json.loads(re.sub(r"^```\w*|```$", "", reply))
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     if not isinstance(entries, list):
         return None

@@ -8,10 +8,14 @@ from typing import NamedTuple, Self
 
 from babelens.datasets.tables import read_table
 from babelens.datasets.writing import one_line
-from babelens.errors import BadInput
+from babelens.errors import BadInput, TooLarge
 from babelens.text.languages import closest, language_tag
 from babelens.text.normalise import normalise
 from babelens.text.phrases import Phrases
+
+MAX_ROWS = 100_000
+MAX_TERM = 100
+"""Characters. Each word of a caption is tried with as many after it as the longest term has."""
 
 _ALIASES = {"translation": ["target", "rendering", "meaning"], "lang": ["language"]}
 _LANGUAGE_COLUMN = re.compile(r"(?i)(?!id$|n[or]$)[a-z]{2}([-_]([a-z]{2}|hans|hant|latn|cyrl))?")
@@ -35,8 +39,14 @@ class Glossary:
     @classmethod
     def read(cls, path: Path) -> Self:
         terms = []
-        for row in read_table(path, ["term"], _ALIASES):
+        for number, row in enumerate(read_table(path, ["term"], _ALIASES)):
+            if number == MAX_ROWS:
+                raise TooLarge(f"{path} has over {MAX_ROWS:,} terms. Keep those that the captions use.")
             term, translation, lang = (one_line(str(row.cells.get(name) or "")) for name in Term._fields)
+            if len(term) > MAX_TERM:
+                raise TooLarge(
+                    f"{path}, line {row.line}: the term has over {MAX_TERM} characters. Shorten it."
+                )
             try:
                 if not normalise(term):
                     raise BadInput("there is no term. Fill it in, or delete the row.")
