@@ -22,6 +22,7 @@ from babelens.indexing.intake import Intake
 from babelens.indexing.refresh import IndexReport
 from babelens.indexing.watching import changes
 from babelens.machine import home
+from babelens.models.model import Model
 from babelens.models.packs import HOME, Shelf
 from babelens.search.history import History
 from babelens.search.precise.judging import Judge
@@ -93,10 +94,18 @@ class Library:
         self._current = self._stored_tags = None
         self._database.close()
 
+    @property
+    def model(self) -> Model:
+        """The one that was named, else the one that filled the library. It has the library's packs."""
+        with self._database.reading() as db:
+            space = spaces.space_in(db, "active")
+        return self._models.to_fill(space)
+
     def index(
         self,
         *paths: PathLike,
         exclude: str | Sequence[str] | None = None,
+        precise: bool = False,
         stop: threading.Event | None = None,
         ray: Ray = False,
     ) -> IndexReport:
@@ -105,18 +114,25 @@ class Library:
         `exclude` replaces the patterns that are remembered for the named folders. A file is loaded as a
         catalogue table. Setting `stop` ends the run with `Stopped`. A folder may be a URL, such as
         "s3://bucket/photos". `ray` is a Ray cluster's address, or True for this process's own or a local one.
+        `precise` adds `index_regions` for the same pictures.
         """
         patterns = [exclude] if isinstance(exclude, str) else exclude
         with on_ray(ray, self._progress) as cluster:
             report = self._indexer.until(stop).on(cluster).run([locate(path) for path in paths], patterns)
         if report.embedded and not report.unconverted:
             self._prepare()
+        if precise and not report.unconverted and len(self):
+            # A catalogue's pictures may lie anywhere, so a table stands for the whole library.
+            whole = not paths or any(Path(path).expanduser().is_file() for path in paths)
+            for folder in [None] if whole else paths:
+                self.index_regions(folder=folder)
         return report
 
     def watch(
         self,
         *paths: PathLike,
         exclude: str | Sequence[str] | None = None,
+        precise: bool = False,
         stop: threading.Event | None = None,
         ray: Ray = False,
     ) -> Iterator[IndexReport]:
@@ -124,7 +140,7 @@ class Library:
         watched = [locate(path) for path in paths] or self._indexer.roots()
         with suppress(Stopped), on_ray(ray, self._progress) as cluster:
             for _ in changes(watched, self._database.folder, stop or threading.Event()):
-                yield self.index(*paths, exclude=exclude, stop=stop, ray=cluster)
+                yield self.index(*paths, exclude=exclude, precise=precise, stop=stop, ray=cluster)
 
     @one_blas_thread
     def search(
@@ -135,6 +151,7 @@ class Library:
         vector: ArrayLike | None = None,
         like: Weighted[str] = None,
         without: Weighted[str] = None,
+        unlike: Weighted[str] = None,
         lang: str | None = None,
         limit: int = 20,
         offset: int = 0,
@@ -148,7 +165,7 @@ class Library:
         """The best matches, best first. With `cutoff`, only the relevant ones.
 
         Any of `query` (texts), `image` (files or their bytes), `vector` and `like` (ids of hits) combine.
-        Each may be one term, a list, or a mapping to weights. `without` names what pictures should not show.
+        Each may be one term, a list, or a mapping to weights. `without` and `unlike` count against a picture.
         `fold` lists near-copies on the best of them, in place of hits of their own.
         `precise` takes a second look at the best hits. `profile` reorders them by that profile's `history`.
         `judge` is `precise`, and then asks a vision-language model about the top few, which takes seconds.
@@ -158,14 +175,15 @@ class Library:
         past = None if profile is None else self.history(profile)
         parsed, meaning = read_query(
             searcher.model,
-            query,
-            without,
-            image,
-            vector,
-            like,
-            lambda id: searcher.item_vector(id, chosen),
-            lang,
-            precise or judge,
+            texts=query,
+            without=without,
+            images=image,
+            vector=vector,
+            like=like,
+            unlike=unlike,
+            item_vector=lambda id: searcher.item_vector(id, chosen),
+            lang=lang,
+            precise=precise or judge,
         )
         if judge and not (meaning and meaning.text):
             raise BadInput("The judge compares pictures with a text. Give one, or leave the judge out.")

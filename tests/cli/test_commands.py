@@ -71,6 +71,18 @@ def test_terms_weights_and_filters_reach_the_search(babelens, indexed):
     )
 
 
+def test_a_hit_counts_against_and_pages_follow_each_other(babelens, indexed):
+    best = indexed.search("dog")[0].id
+    records = babelens("search", "dog", "--unlike", f"{best}^2", "--offset", 2, "--json").records
+    hits = indexed.search("dog", like={best: -2})[2:]
+    assert [record["score"] for record in records] == pytest.approx([hit.score for hit in hits], abs=1e-5)
+
+
+def test_a_precise_index_covers_the_named_folders_alone(babelens, indexed, photos):
+    babelens("index", photos / "trip", "--precise")
+    assert indexed.index_regions() == 3
+
+
 @pytest.mark.parametrize("locale", [{"LC_ALL": "C"}, ASCII_LOCALE])
 def test_the_locale_changes_nothing(babelens, indexed, tmp_path, locale):
     folder = tmp_path / "写真"

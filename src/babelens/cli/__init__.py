@@ -3,9 +3,11 @@
 import io
 import sys
 import warnings
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from babelens.cli import (
     catalogue,
@@ -27,36 +29,64 @@ from babelens.cli.options import refuse_stray_addresses
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
 
+SECTIONS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Find and tag": {
+        "search": searching.search,
+        "tag": tagging.tag,
+        "describe": tagging.describe,
+        "duplicates": searching.duplicates,
+        "history": history.history,
+        "serve": serving.serve,
+        "demo": searching.demo,
+    },
+    "Fill a library": {
+        "index": indexing.index,
+        "catalogue": catalogue.app,
+        "import": transfer.import_,
+    },
+    "Look after a library": {
+        "status": upkeep.status,
+        "export": transfer.export,
+        "backup": upkeep.backup,
+        "relocate": upkeep.relocate,
+        "forget": upkeep.forget,
+        "prune": upkeep.prune,
+    },
+    "Languages and models": {
+        "learn": languages.learn,
+        "packs": languages.app,
+        "train": training.train,
+        "fit": fitting.fit,
+        "eval": evaluating.evaluate,
+        "prepare": serving.prepare,
+    },
+    "Training data": {"curate": curating.curate, "augment": curating.augment},
+}
+
+
+class _InSections(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names]
+                )
+
+
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=_InSections,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
-for command in (
-    searching.search,
-    indexing.index,
-    serving.serve,
-    serving.prepare,
-    tagging.tag,
-    tagging.describe,
-    curating.duplicates,
-    curating.curate,
-    curating.augment,
-    searching.demo,
-    history.history,
-    evaluating.eval,
-    languages.learn,
-    fitting.fit,
-    training.train,
-    upkeep.status,
-    upkeep.relocate,
-    upkeep.forget,
-    upkeep.prune,
-    upkeep.backup,
-    transfer.export,
-):
-    app.command()(command)
-app.command("import")(transfer.import_)
-app.add_typer(catalogue.app, name="catalogue")
-app.add_typer(languages.app, name="packs")
+for section in SECTIONS.values():
+    for name, command in section.items():
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -76,16 +106,16 @@ def _babelens(
     """Find and tag images in any language, on your own machine."""
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     # A damaged file is reported once, with its name, when it is skipped.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        refuse_stray_addresses(sys.argv[1:])
-        sys.argv[1:] = with_ray_address(sys.argv[1:])
-        app(prog_name="babelens")
+        refuse_stray_addresses(arguments)
+        app(with_ray_address(arguments), prog_name="babelens")
     except (BabelensError, OSError) as error:
         tell(f"Error: {error}")
         sys.exit(2 if isinstance(error, BadInput) else 1)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from babelens.cli.options import AsJson, ModelName
-from babelens.cli.output import show, show_json
+from babelens.cli.output import answer
 from babelens.cli.progress import showing_progress
 from babelens.models.bundle import installed_bundles
 from babelens.models.checkpoints import DEFAULT_MODEL
@@ -14,15 +14,23 @@ from babelens.models.model import Model
 
 
 def fit(
-    model: ModelName = None,
-    captions: Annotated[Path | None, Option(help="A table of further English captions.")] = None,
-    wordnet: Annotated[Path | None, Option(help="WordNet 3.0's folder, for further words.")] = None,
-    dataset: Annotated[Path | None, Option(help="Captioned photos, to calibrate relevance on.")] = None,
-    judged: Annotated[list[Path] | None, Option(help="A further folder that holds judged photos.")] = None,
+    captions: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of further English captions.")
+    ] = None,
+    wordnet: Annotated[
+        Path | None, Option(metavar="FOLDER", help="WordNet 3.0's folder, for further words.")
+    ] = None,
+    dataset: Annotated[
+        Path | None, Option(metavar="DATA", help="Captioned photos, to calibrate relevance on.")
+    ] = None,
+    judged: Annotated[
+        list[Path] | None, Option(metavar="FOLDER", help="A further folder that holds judged photos.")
+    ] = None,
     glossary: Annotated[bool, Option("--glossary", help="First refit the package's own glossary.")] = False,
     out: Annotated[
-        Path | None, Option(help="A folder to write to, in place of installing the result.")
+        Path | None, Option(metavar="FOLDER", help="Write the result there, in place of installing it.")
     ] = None,
+    model: ModelName = DEFAULT_MODEL,
     as_json: AsJson = False,
 ) -> None:
     """Fit the multilingual bridge to another model. No library needs indexing again.
@@ -34,7 +42,7 @@ def fit(
 
     with showing_progress() as progress:
         file = fitting.fit(
-            Model(model or DEFAULT_MODEL, progress, plain=True, remember=True),
+            Model(model, progress, plain=True, remember=True),
             out or installed_bundles(),
             progress,
             captions=captions,
@@ -43,4 +51,4 @@ def fit(
             judged=judged or (),
             glossary=glossary,
         )
-    show_json({"file": file}) if as_json else show(f"Wrote {file}")
+    answer(as_json, {"file": file}, f"Wrote {file}")

@@ -5,21 +5,21 @@ from typing import Annotated
 from typer import Argument, Option
 
 from babelens.cli.options import AsJson, LibraryPath, opened
-from babelens.cli.output import show, show_json
+from babelens.cli.output import answer
 
 
 def history(
     profile: Annotated[str, Argument(help="Whose history. Any name will do.")],
-    like: Annotated[list[str] | None, Option(help="Note that the hit with this id was chosen.")] = None,
-    unlike: Annotated[list[str] | None, Option(help="Note that it was turned down.")] = None,
+    like: Annotated[list[str] | None, Option(metavar="ID", help="Note that this hit was chosen.")] = None,
+    unlike: Annotated[list[str] | None, Option(metavar="ID", help="Note that it was turned down.")] = None,
     erase: Annotated[bool, Option("--erase", help="Delete all that the profile has chosen.")] = False,
     library: LibraryPath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show, add to or erase the choices by which `search --profile` reorders hits.
+    """Show, add to or erase a profile's choices. They reorder the hits of `search --profile`.
 
     \b
-    babelens history anna --like photo:0c1f…
+    babelens history anna --like A-17 --unlike A-18
     babelens history anna --erase
     """
     with opened(library, create=False) as source:
@@ -28,4 +28,4 @@ def history(
             past.erase()
         past.record({source.item(id).id: id in (like or ()) for id in [*(like or ()), *(unlike or ())]})
         for id, liked in past.choices().items():
-            show_json({"id": id, "liked": liked}) if as_json else show(f"{'+' if liked else '-'} {id}")
+            answer(as_json, {"id": id, "liked": liked}, f"{'+' if liked else '-'} {id}")

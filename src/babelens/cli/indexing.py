@@ -6,61 +6,50 @@ from typing import Annotated
 from typer import Argument, Option
 
 from babelens.cli.cluster import RayAddress
-from babelens.cli.options import AsJson, LibraryPath, ModelName, opened
-from babelens.cli.output import counted, show, show_json, tally, tell
+from babelens.cli.options import AsJson, LibraryModel, LibraryPath, opened
+from babelens.cli.output import answer, counted, tally, tell, tell_some
+from babelens.indexing.entries import CatalogueReport
 from babelens.indexing.refresh import IndexReport
 from babelens.library import Library
-
-_SKIPS_SHOWN = 10
 
 
 def index(
     folders: Annotated[
-        list[str] | None, Argument(help="Paths or URLs. Without any, all indexed folders are refreshed.")
+        list[str] | None,
+        Argument(help="Paths, URLs or catalogue tables. Without any, all indexed folders are refreshed."),
     ] = None,
     exclude: Annotated[
         list[str] | None,
-        Option(help="Pass over what matches this pattern. Remembered until given again; '' clears it."),
+        Option(metavar="PATTERN", help="Pass over what matches. Remembered until given again; '' clears it."),
     ] = None,
     watch: Annotated[bool, Option("--watch", help="Keep running, and follow changes.")] = False,
     precise: Annotated[
         bool, Option("--precise", help="Also compute the regions that precise search needs.")
     ] = False,
     ray: RayAddress = None,
-    model: ModelName = None,
+    model: LibraryModel = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
 ) -> None:
     """Add or refresh folders.
 
     \b
-    babelens index ~/Pictures /mnt/archive
+    babelens index ~/Pictures ~/Archive
     babelens index ~/Pictures --exclude Screenshots --exclude '*.gif' --watch
     babelens index s3://bucket/photos --ray head:6379
     """
     named, patterns = folders or [], exclude or None
     with opened(library, model) as source:
         reports = (
-            source.watch(*named, exclude=patterns, ray=ray)
+            source.watch(*named, exclude=patterns, precise=precise, ray=ray)
             if watch
-            else [source.index(*named, exclude=patterns, ray=ray)]
+            else [source.index(*named, exclude=patterns, precise=precise, ray=ray)]
         )
         trouble = None
         for report in reports:
             if trouble != (trouble := (report.skipped, report.offline)) or changed(report):
-                show_json(report) if as_json else show(summary(report))
+                answer(as_json, report, summary(report))
                 warn(report)
-            if precise:
-                _index_regions(source, named)
-
-
-def _index_regions(library: Library, named: list[str]) -> None:
-    """A catalogue's pictures may lie anywhere, so a table stands for the whole library."""
-    if not named or any(Path(name).is_file() for name in named):
-        library.index_regions()
-    else:
-        for folder in named:
-            library.index_regions(folder=folder)
 
 
 def index_quietly(library: Library, folder: Path | None) -> bool:
@@ -79,19 +68,16 @@ def changed(report: IndexReport) -> bool:
     return any((report.added, report.updated, report.moved, report.removed, report.embedded))
 
 
-def summary(report: IndexReport) -> str:
+def summary(report: IndexReport | CatalogueReport) -> str:
     names = ("added", "updated", "moved", "removed", "unchanged")
-    counts = {name: getattr(report, name) for name in names} | {"skipped": len(report.skipped)}
+    counts = {name: getattr(report, name, 0) for name in names} | {"skipped": len(report.skipped)}
     done = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "No images found"
-    left_out = f" Left out: {tally(report.left_out)}." if report.left_out else ""
-    return f"{done}; {report.embedded:,} embedded.{left_out}"
+    left_out = report.left_out if isinstance(report, IndexReport) else None
+    return f"{done}; {report.embedded:,} embedded." + (f" Left out: {tally(left_out)}." if left_out else "")
 
 
 def warn(report: IndexReport) -> None:
-    for path, reason in report.skipped[:_SKIPS_SHOWN]:
-        tell(f"Skipped {path}: {reason}")
-    if len(report.skipped) > _SKIPS_SHOWN:
-        tell(f"Skipped {len(report.skipped) - _SKIPS_SHOWN:,} more, which `babelens status` lists.")
+    tell_some([f"Skipped {path}: {reason}" for path, reason in report.skipped], "`babelens status`")
     for path, reason in report.offline:
         tell(
             f"{path} is offline ({reason}), and its entries are kept. "

@@ -6,32 +6,34 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from babelens.cli.options import AsJson, LibraryPath, ModelName, opened
-from babelens.cli.output import counted, show, show_json, tell
+from babelens.cli.options import AsJson, LibraryModel, LibraryPath, opened
+from babelens.cli.output import answer, counted, show, show_json, tell, tell_some
 from babelens.cli.progress import showing_progress
 from babelens.errors import BadInput, ModelMismatch
 from babelens.library import Library
 from babelens.models import packs
-from babelens.models.checkpoints import DEFAULT_MODEL, Checkpoint
-from babelens.models.model import Model
 from babelens.models.pack import Pack
 from babelens.store.locations import is_address
+from babelens.work import Progress, quiet
 
-app = Typer(no_args_is_help=True, help="List, share, install and remove language packs.")
+app = Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="List, share, install and remove language packs."
+)
 
-_SKIPS_SHOWN = 5
+PackName = Annotated[str, Argument(help="The pack's name, such as brx.")]
 
 
 def learn(
     lang: Annotated[str, Argument(help="The language's tag, such as brx.")],
     files: Annotated[list[Path], Argument(help="Tables of sentence pairs, words, jargon or captions.")],
     out: Annotated[
-        Path | None, Option(help="Write the pack to this new file, in place of installing it.")
+        Path | None,
+        Option(metavar="FILE", help="Write the pack to this new file, in place of installing it."),
     ] = None,
     force: Annotated[
         bool, Option("--force", help="Learn even if the files seem to be in another language.")
     ] = False,
-    model: ModelName = None,
+    model: LibraryModel = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -45,11 +47,9 @@ def learn(
     from babelens.training import learning
 
     _check_new(out)
-    with _to_teach(library) as source, showing_progress() as progress:
-        student = Model(_model(model, source), progress, shelf=source.shelf)
-        lesson = learning.learn(lang, *files, model=student, out=out, force=force, progress=progress)
-    for reason in lesson.skipped[:_SKIPS_SHOWN]:
-        tell(f"Skipped {reason}")
+    with showing_progress() as progress, _to_teach(library, model, progress) as source:
+        lesson = learning.learn(lang, *files, model=source.model, out=out, force=force, progress=progress)
+    tell_some([f"Skipped {reason}" for reason in lesson.skipped])
     if as_json:
         show_json(lesson)
     else:
@@ -89,57 +89,68 @@ def list_packs(library: LibraryPath = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def export(
-    name: str,
+    name: PackName,
     file: Annotated[Path, Argument(help="A new file.")],
-    model: ModelName = None,
+    model: LibraryModel = None,
     library: LibraryPath = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Copy a pack to a file, to share it."""
+    """Copy a pack to a file, to share it.
+
+    \b
+    babelens packs export brx bodo.pack
+    """
     _check_new(file)
-    with opened(library, create=False) as source:
+    with opened(library, model, create=False) as source:
         found = packs.files_named(name, source.shelf)
         if len(found) > 1:
-            side = Checkpoint(_model(model, source)).identity.text_side
-            found = [path for path in found if side in path.name]
+            found = [path for path in found if source.model.identity.text_side in path.name]
     if len(found) != 1:
         raise BadInput(f"Several models have a {name} pack. Say which with --model.")
     Pack.load(found[0])  # A damaged one is not passed on.
     shutil.copyfile(found[0], file)
-    show(f"Wrote {file}.")
+    answer(as_json, {"file": file}, f"Wrote {file}.")
 
 
 @app.command()
-def install(file: Path, model: ModelName = None, library: LibraryPath = None) -> None:
-    """Install a pack from a file. It replaces the one of that name."""
+def install(
+    file: Annotated[Path, Argument(help="What `packs export` or `learn --out` wrote.")],
+    model: LibraryModel = None,
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Install a pack from a file. It replaces the one of that name.
+
+    \b
+    babelens packs install bodo.pack
+    """
     pack = Pack.load(file)
-    with _to_teach(library) as source:
-        checkpoint = Checkpoint(_model(model, source))
-        if not pack.fits(checkpoint.identity):
+    with _to_teach(library, model) as source:
+        if not pack.fits(source.model.identity):
             raise ModelMismatch(
-                f"{file} was fitted to {pack.about.model}, not {checkpoint.name}. "
+                f"{file} was fitted to {pack.about.model}, not {source.model.name}. "
                 "Name that model with --model, or run `babelens learn` on the pack's pairs."
             )
         packs.install(pack, source.shelf)
-    show(f"Installed the {pack.about.name} pack.")
+    answer(as_json, {"installed": pack.about.name}, f"Installed the {pack.about.name} pack.")
 
 
 @app.command()
-def remove(name: str, library: LibraryPath = None) -> None:
-    """Remove a pack, for every model."""
+def remove(name: PackName, library: LibraryPath = None, as_json: AsJson = False) -> None:
+    """Remove a pack, for every model.
+
+    \b
+    babelens packs remove brx
+    """
     with opened(library, create=False) as source:
         for file in packs.files_named(name, source.shelf):
             source.shelf.remove(file.name)
-    show(f"Removed the {name} pack.")
+    answer(as_json, {"removed": name}, f"Removed the {name} pack.")
 
 
-def _to_teach(library: str | None) -> Library:
+def _to_teach(library: str | None, model: str | None, progress: Progress = quiet) -> Library:
     """A database may get its packs before its images. A folder that holds no library is a mistake."""
-    return Library(library, create=library is None or is_address(library))
-
-
-def _model(model: str | None, source: Library) -> str:
-    """The one asked for, else the library's."""
-    return model or source.status().model or DEFAULT_MODEL
+    return Library(library, model, progress=progress, create=library is None or is_address(library))
 
 
 def _check_new(file: Path | None) -> None:

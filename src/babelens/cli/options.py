@@ -1,16 +1,22 @@
 """Options that several commands share."""
 
-from collections.abc import Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from babelens.cli.output import as_utf8
 from babelens.cli.progress import showing_progress
 from babelens.errors import BadInput
 from babelens.library import Library
+from babelens.store.filters import Filter, Filters
 from babelens.store.locations import SCHEME
+
+Command = Callable[..., None]
 
 LibraryPath = Annotated[
     str | None,
@@ -21,26 +27,82 @@ LibraryPath = Annotated[
         help="The library's folder or postgresql:// address, if not the default one.",
     ),
 ]
-ModelName = Annotated[
-    str | None,
-    Option("--model", help="A CLIP or SigLIP checkpoint, as a hub id or a folder, or a trained model."),
-]
+_MODEL = Option(
+    "--model", metavar="MODEL", help="A CLIP or SigLIP checkpoint (a hub id or a folder), or a trained model."
+)
+ModelName = Annotated[str, _MODEL]
+LibraryModel = Annotated[str | None, _MODEL]
+"""Left out, it is the model that filled the library."""
 AsJson = Annotated[bool, Option("--json", help="Print JSON Lines.")]
-Lang = Annotated[str | None, Option("--lang", help="A language tag, such as de or pt-BR.")]
+Lang = Annotated[str | None, Option("--lang", metavar="LANG", help="A language tag, such as de or pt-BR.")]
 Precise = Annotated[bool, Option("--precise", help="Look at parts of each picture too. Slow the first time.")]
 
-InFolder = Annotated[Path | None, Option("--in", help="Only this folder, as it was last indexed.")]
-Since = Annotated[
-    str | None, Option("--since", help="Only photos taken from 2024, 2024-05 or 2024-05-17 on.")
-]
-Until = Annotated[str | None, Option("--until", help="Only photos taken up to the end of this date.")]
-Types = Annotated[list[str] | None, Option("--type", help="Only these file types, such as jpeg,raw.")]
-HavingTags = Annotated[
-    list[str] | None, Option("--tag", help="Only images with this built-in tag, in any language.")
-]
-Where = Annotated[
-    list[str] | None, Option("--where", help='Only items such as colour=Blue or "price<50". May be repeated.')
-]
+
+def with_options(name: str, build: Callable[..., object]) -> Callable[[Command], Command]:
+    """In place of the command's parameter `name`, offer those of `build`, and pass what it makes of them."""
+    group = inspect.signature(build).parameters
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            built = build(**{key: given.pop(key) for key in group})
+            command(**given, **{name: built})
+
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for own in inspect.signature(command).parameters.values()
+            for parameter in (group.values() if own.name == name else [own])
+        ]
+        run.__dict__["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def read_filters(
+    inside: Annotated[
+        Path | None, Option("--in", metavar="FOLDER", help="Only this folder, as it was last indexed.")
+    ] = None,
+    since: Annotated[
+        str | None, Option(metavar="DATE", help="Only photos taken from 2024, 2024-05 or 2024-05-17 on.")
+    ] = None,
+    until: Annotated[
+        str | None, Option(metavar="DATE", help="Only photos taken up to the end of this date.")
+    ] = None,
+    types: Annotated[
+        list[str] | None, Option("--type", metavar="TYPES", help="Only these file types, such as jpeg,raw.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="CONDITION", help='Only items such as colour=Blue or "price<50".')
+    ] = None,
+    tags: Annotated[
+        list[str] | None,
+        Option("--tag", metavar="NAME", help="Only images with this built-in tag, in any language."),
+    ] = None,
+) -> Filters:
+    filters = Filters(
+        folder=inside, since=since, until=until, types=types, where=texts_in(where), tags=texts_in(tags)
+    )
+    Filter.of(**filters)  # A command may index first, which takes long. A mistake is reported before that.
+    return filters
+
+
+filtered = with_options("filters", read_filters)
+
+
+def within(folder: Path | None, filters: Filters) -> Filters:
+    """A command's own folder narrows it too, unless --in names another."""
+    return filters | Filters(folder=filters["folder"] or folder)
+
+
+def texts_in(entries: Sequence[str] | None) -> list[str]:
+    return [as_utf8(entry) for entry in entries or ()]
+
+
+def names_in(entries: Sequence[str] | None) -> tuple[str, ...]:
+    """Those of an option that may be repeated, or list several."""
+    return tuple(name for entry in entries or () for name in entry.replace(",", " ").split())
 
 
 def refuse_stray_addresses(arguments: Sequence[str]) -> None:

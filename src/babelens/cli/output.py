@@ -4,10 +4,15 @@ import dataclasses
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from babelens.evaluation.tables import Table
+
+_NOTES_SHOWN = 10
+_WIDEST_NAME = 20
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -22,6 +27,39 @@ def show(text: object = "") -> None:
 
 def tell(text: object) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def tell_some(notes: Sequence[str], lister: str = "--json") -> None:
+    for note in notes[:_NOTES_SHOWN]:
+        tell(note)
+    if len(notes) > _NOTES_SHOWN:
+        tell(f"There are {len(notes) - _NOTES_SHOWN:,} more, which {lister} lists.")
+
+
+def answer(as_json: bool, record: object, sentence: object) -> None:
+    if as_json:
+        show_json(record)
+    else:
+        show(sentence)
+
+
+def show_table(table: "Table") -> None:
+    from rich.cells import cell_len, set_cell_size
+
+    def short(text: str) -> str:
+        return text if cell_len(text) <= _WIDEST_NAME else set_cell_size(text, _WIDEST_NAME - 1) + "…"
+
+    rows = [[short(printable(cell)) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    show(table.title)
+    for row in rows:
+        cells = (
+            set_cell_size(cell, width) if place < table.keys else cell.rjust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        show("  ".join(cells))
+    show(table.note)
 
 
 def show_json(record: object) -> None:

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from babelens.cli.options import AsJson, LibraryPath, ModelName, opened
-from babelens.cli.output import show, show_json, tell
+from babelens.cli.options import AsJson, LibraryModel, LibraryPath, names_in, opened
+from babelens.cli.output import answer, show, show_json, tell
 from babelens.cli.progress import showing_progress
 from babelens.library import Library
 from babelens.machine import cache
@@ -20,19 +20,30 @@ def serve(
     folder: Annotated[
         Path | None, Argument(envvar="BABELENS_FOLDER", help="Keep this folder indexed, and show only it.")
     ] = None,
-    port: Annotated[int, Option(envvar="BABELENS_PORT", min=0, max=65535, help="0 takes a free one.")] = 8642,
+    port: Annotated[
+        int, Option(envvar="BABELENS_PORT", metavar="N", min=0, max=65535, help="0 takes a free one.")
+    ] = 8642,
     host: Annotated[
-        str, Option(envvar="BABELENS_HOST", help="The address to listen on. All but loopback need tokens.")
+        str,
+        Option(
+            envvar="BABELENS_HOST",
+            metavar="ADDRESS",
+            help="The address to listen on. All but loopback need tokens.",
+        ),
     ] = "127.0.0.1",
     allow_host: Annotated[
         list[str] | None,
-        Option(envvar="BABELENS_ALLOWED_HOSTS", help="A name that the server goes by, as behind a proxy."),
+        Option(
+            envvar="BABELENS_ALLOWED_HOSTS",
+            metavar="NAMES",
+            help="Names that the server goes by, as behind a proxy.",
+        ),
     ] = None,
     max_upload: Annotated[
-        int, Option(envvar="BABELENS_MAX_UPLOAD", min=1, help="The largest request, in MiB.")
+        int, Option(envvar="BABELENS_MAX_UPLOAD", metavar="N", min=1, help="The largest request, in MiB.")
     ] = 32,
     browser: Annotated[bool, Option(help="At a terminal, open the page.")] = True,
-    model: ModelName = None,
+    model: LibraryModel = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -53,7 +64,7 @@ def serve(
         host.lower().strip("[]"),
         port,
         locate(folder) if folder else None,
-        tuple(",".join(allow_host or ()).lower().replace(",", " ").split()),
+        tuple(map(str.lower, names_in(allow_host))),
         max_upload << 20,
         secret("BABELENS_READ_TOKEN"),
         secret("BABELENS_WRITE_TOKEN"),
@@ -71,11 +82,11 @@ def serve(
             running.run(Site(source, settings, background), listener)
 
 
-def prepare(model: ModelName = None, library: LibraryPath = None, as_json: AsJson = False) -> None:
-    """Fetch and compile the model now, so that later commands start fast and need no network."""
+def prepare(model: LibraryModel = None, library: LibraryPath = None, as_json: AsJson = False) -> None:
+    """Fetch and compile the model now. Later commands then start fast, and need no network."""
     with opened(library, model) as source:
         source.warm()
-    show_json({"cache": cache()}) if as_json else show(f"The model is ready, in {cache()}.")
+    answer(as_json, {"cache": cache()}, f"The model is ready, in {cache()}.")
 
 
 def _announce(url: str, made: dict[str, str]) -> None:

@@ -13,22 +13,19 @@ from typer import Argument, Option
 from babelens.cli.indexing import index_quietly
 from babelens.cli.options import (
     AsJson,
-    HavingTags,
-    InFolder,
     Lang,
+    LibraryModel,
     LibraryPath,
-    ModelName,
     Precise,
-    Since,
-    Types,
-    Until,
-    Where,
+    filtered,
     opened,
+    texts_in,
+    within,
 )
-from babelens.cli.output import as_utf8, counted, plain, show, show_json, tally, tell
+from babelens.cli.output import answer, as_utf8, counted, plain, show, show_json, tally, tell
 from babelens.concepts.vocabulary import languages, names
 from babelens.errors import BadInput
-from babelens.store.filters import Filter, Filters
+from babelens.store.filters import Filters
 from babelens.store.locations import is_address
 from babelens.tagging.naming import named
 from babelens.tagging.tagger import THRESHOLD
@@ -38,32 +35,36 @@ from babelens.text.languages import language_tag
 Program = Literal["lightroom", "digikam", "darktable"]
 
 
+@filtered
 def tag(
     path: Annotated[Path | None, Argument(help="A folder to index first and tag, or one image.")] = None,
+    *,
     lang: Lang = None,
     labels: Annotated[
-        str | None, Option(help="Your own labels: a file with a list or a table, or words between commas.")
+        str | None,
+        Option(metavar="FILE|WORDS", help="Your own labels: a list, a table, or words between commas."),
     ] = None,
-    top: Annotated[int | None, Option(min=1, help="The best so many tags, however unsure.")] = None,
-    threshold: Annotated[float, Option(min=0, max=1, help="The confidence that a tag needs.")] = THRESHOLD,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="The best so many tags, however unsure.")
+    ] = None,
+    threshold: Annotated[
+        float, Option(metavar="X", min=0, max=1, help="The confidence that a tag needs.")
+    ] = THRESHOLD,
     count: Annotated[
         bool, Option("--count", help="Count the built-in tags, in place of listing them.")
     ] = False,
     translate: Annotated[
         bool, Option("--translate", help="Translate the keywords that photos already have into --lang.")
     ] = False,
-    source_lang: Annotated[str | None, Option("--from", help="The language of those keywords.")] = None,
-    csv: Annotated[Path | None, Option(help="Write the tags to this CSV file.")] = None,
+    source_lang: Annotated[
+        str | None, Option("--from", metavar="LANG", help="The language of those keywords.")
+    ] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write the tags to this CSV file.")] = None,
     xmp: Annotated[Program | None, Option(help="Write XMP sidecars for this program.")] = None,
     list_languages: Annotated[bool, Option("--languages", help="List the vocabulary's languages.")] = False,
     precise: Precise = False,
-    having: HavingTags = None,
-    inside: InFolder = None,
-    since: Since = None,
-    until: Until = None,
-    types: Types = None,
-    where: Where = None,
-    model: ModelName = None,
+    filters: Filters,
+    model: LibraryModel = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -77,7 +78,7 @@ def tag(
     if list_languages:
         for language in sorted(languages()):
             size = len(names(language))
-            show_json({"lang": language, "concepts": size}) if as_json else show(f"{language:9} {size:5,}")
+            answer(as_json, {"lang": language, "concepts": size}, f"{language:9} {size:5,}")
         return
     single = path if path and path.is_file() else None
     if (count or translate) and (labels is not None or top or single or threshold != THRESHOLD):
@@ -90,7 +91,7 @@ def tag(
         raise BadInput("--count only prints counts. Leave out --translate, --csv and --xmp.")
     if source_lang and not translate:
         raise BadInput("--from names the language of keywords to translate. Add --translate.")
-    if single and (having or inside or since or until or types or where):
+    if single and any(filters.values()):
         raise BadInput(f"Filters choose among many images, and {single} is one. Leave them out.")
     if translate and not lang:
         raise BadInput("--translate needs --lang, the language to translate into.")
@@ -98,19 +99,11 @@ def tag(
         raise BadInput("Give --csv or --xmp, and run the command again for the other.")
     own = None if labels is None else _read_labels(labels)
     # Indexing may take long, so a mistake in these is reported before it.
-    Filter.of(since=since, until=until, types=types, where=where)
     for given in filter(None, (lang, source_lang)):
         language_tag(given)
     if own is None and not (library and is_address(library)):  # A database has word lists of its own.
         named(lang)
-    filters = Filters(
-        folder=inside or path,
-        since=since,
-        until=until,
-        types=types,
-        where=where,
-        tags=[*map(as_utf8, having or ())],
-    )
+    filters = within(path, filters)
     with opened(library, model, create=path is not None) as source:
         photos: Iterable[Tagged]
         if single:
@@ -129,9 +122,7 @@ def tag(
             from babelens.tagging.spreadsheet import write_csv
 
             rows = write_csv(photos, csv)
-            show_json({"csv": csv, "rows": rows}) if as_json else show(
-                f"Wrote {counted(rows, 'row')} to {csv}."
-            )
+            answer(as_json, {"csv": csv, "rows": rows}, f"Wrote {counted(rows, 'row')} to {csv}.")
         elif xmp:
             _write_sidecars(photos, xmp, as_json)
         else:
@@ -139,12 +130,14 @@ def tag(
 
 
 def describe(
-    images: list[Path],
-    caption: Annotated[list[str] | None, Option(help="A candidate caption. May be repeated.")] = None,
-    captions: Annotated[Path | None, Option(help="A file of candidates, one to a line.")] = None,
-    limit: Annotated[int, Option("--limit", "-n", min=1, help="The most candidates to show.")] = 5,
+    images: Annotated[list[Path], Argument(help="Files, which need not be in the library.")],
+    caption: Annotated[list[str] | None, Option(metavar="TEXT", help="A candidate caption.")] = None,
+    captions: Annotated[Path | None, Option(metavar="FILE", help="Candidates, one to a line.")] = None,
+    limit: Annotated[
+        int, Option("--limit", "-n", metavar="N", min=1, help="The most candidates to show.")
+    ] = 5,
     lang: Lang = None,
-    model: ModelName = None,
+    model: LibraryModel = None,
     library: LibraryPath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -156,7 +149,7 @@ def describe(
     """
     from babelens.datasets.lines import read_lines
 
-    candidates = [*map(as_utf8, caption or ())]
+    candidates = texts_in(caption)
     candidates += [line.strip() for _, line in read_lines(captions) if line.strip()] if captions else []
     with opened(library, model, create=False) as source:
         for image in images:
@@ -194,7 +187,7 @@ def _show_tags(photos: Iterable[Tagged], as_json: bool) -> None:
 
 def _show_counts(counts: list[TagCount], as_json: bool) -> None:
     for entry in counts:
-        show_json(entry) if as_json else show(f"{entry.count:8,}  {_label(entry)}")
+        answer(as_json, entry, f"{entry.count:8,}  {_label(entry)}")
     if not as_json and any(entry.untranslated for entry in counts):
         tell("* has no name in that language.")
 

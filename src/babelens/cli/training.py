@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from babelens.cli.options import AsJson
-from babelens.cli.output import show, show_json, tell
+from babelens.cli.output import answer, show, show_json, tell
 from babelens.cli.progress import showing_progress
 from babelens.errors import BadInput
 from babelens.machine import require
@@ -14,12 +14,18 @@ from babelens.machine import require
 
 def train(
     recipe: Annotated[str | None, Argument(help="A shipped recipe's name, or a TOML file.")] = None,
-    data: Annotated[Path | None, Option(help="A data set's folder or table, or a catalogue.")] = None,
-    out: Annotated[Path | None, Option(help="A new folder, or that of a run to go on with.")] = None,
+    data: Annotated[
+        Path | None, Option("--data", metavar="DATA", help="A data set's folder or table, or a catalogue.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FOLDER", help="A new folder, or that of a run to go on with.")
+    ] = None,
     small: Annotated[bool, Option("--small", help="Towers and a teacher that a CPU can train.")] = False,
-    steps: Annotated[int | None, Option(min=1, help="Steps in each stage, in place of its epochs.")] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", min=1, help="Steps in each stage, in place of its epochs.")
+    ] = None,
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the recipe.")
     ] = None,
     listing: Annotated[bool, Option("--list", help="Name the shipped recipes.")] = False,
     showing: Annotated[bool, Option("--show", help="Print the recipe with every key, and stop.")] = False,
@@ -36,9 +42,7 @@ def train(
 
     if listing:
         for name in recipes.shipped():
-            show_json(
-                {"name": name, "description": recipes.read_recipe(name).description}
-            ) if as_json else show(name)
+            answer(as_json, {"name": name, "description": recipes.read_recipe(name).description}, name)
         return
     if recipe is None:
         raise BadInput(f"Name a recipe: a TOML file, or one of {', '.join(recipes.shipped())}.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from babelens.cli.options import AsJson, LibraryPath, opened
-from babelens.cli.output import counted, plain, show, show_json, tally
+from babelens.cli.output import answer, counted, plain, show, show_json, tally
 from babelens.models import packs
 
 
@@ -53,24 +53,36 @@ def relocate(
     library: LibraryPath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Follow a folder to a new path, without embedding anything."""
+    """Follow a folder to a new path, without embedding anything.
+
+    \b
+    babelens relocate ~/Archive ~/Drive/Archive
+    """
     with opened(library, create=False) as source:
         count = source.relocate(old, new)
-    _done(as_json, {"relocated": count}, f"Relocated {counted(count, 'folder')}.")
+    answer(as_json, {"relocated": count}, f"Relocated {counted(count, 'folder')}.")
 
 
-def forget(folder: Path, library: LibraryPath = None, as_json: AsJson = False) -> None:
-    """Erase all that the library holds about a folder. Its files are not touched."""
+def forget(
+    folder: Annotated[Path, Argument(help="An indexed folder, or one inside it.")],
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase all that the library holds about a folder. Its files are not touched.
+
+    \b
+    babelens forget ~/Pictures/Screenshots
+    """
     with opened(library, create=False) as source:
         count = source.forget(folder)
-    _done(as_json, {"forgotten": count}, f"Forgot {counted(count, 'image')}.")
+    answer(as_json, {"forgotten": count}, f"Forgot {counted(count, 'image')}.")
 
 
 def prune(library: LibraryPath = None, as_json: AsJson = False) -> None:
     """Delete the vectors of deleted files and of former models."""
     with opened(library, create=False) as source:
         count = source.prune()
-    _done(as_json, {"pruned": count}, f"Deleted {counted(count, 'vector')}.")
+    answer(as_json, {"pruned": count}, f"Deleted {counted(count, 'vector')}.")
 
 
 def backup(
@@ -78,11 +90,11 @@ def backup(
     library: LibraryPath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Copy the library, even while it is in use."""
+    """Copy the library, even while it is in use.
+
+    \b
+    babelens backup saved.library
+    """
     with opened(library, create=False) as source:
         source.backup(target)
-    _done(as_json, {"backup": target}, f"Copied the library to {target}.")
-
-
-def _done(as_json: bool, record: object, sentence: str) -> None:
-    show_json(record) if as_json else show(sentence)
+    answer(as_json, {"backup": target}, f"Copied the library to {target}.")

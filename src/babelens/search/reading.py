@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -26,21 +27,25 @@ ImageSource = str | os.PathLike[str] | bytes
 
 MAX_TERMS = 64
 
+_WRITTEN_WEIGHT = re.compile(r"-?(\d*[.,])?\d+")
+
 
 def read_query(
     model: Model,
+    *,
     texts: Weighted[str],
     without: Weighted[str],
     images: Weighted[ImageSource],
     vector: ArrayLike | None,
-    items: Weighted[str],
+    like: Weighted[str],
+    unlike: Weighted[str],
     item_vector: Callable[[str], Vectors],
     lang: str | None,
     precise: bool,
 ) -> tuple[Query, Understanding | None]:
     """The query, and for a `precise` one, what it asks for."""
-    words = weighted(texts) + [(text, -abs(weight)) for text, weight in weighted(without)]
-    pictures, examples = weighted(images), weighted(items)
+    words = weighted(texts) + _against(without)
+    pictures, examples = weighted(images), weighted(like) + _against(unlike)
     weights = [weight for _, weight in words + pictures + examples] + [1.0] * (vector is not None)
     if len(weights) > MAX_TERMS:
         raise TooLarge(f"The query has {len(weights)} terms, and the limit is {MAX_TERMS}.")
@@ -77,6 +82,22 @@ def weighted(given: Any) -> list[tuple[Any, float]]:
         if isinstance(weight, str) or not math.isfinite(weight) or abs(weight) > 1e6:
             raise BadInput(f"{weight!r} is not a usable weight. Take a number such as 2, 0.5 or -1.")
     return list(given.items())
+
+
+def written_weights(terms: Iterable[str]) -> dict[str, float]:
+    """Terms as the command and the API take them: "sunset^0.5" has a weight, and "sunset" has 1."""
+    weights = {}
+    for term in terms:
+        text, _, weight = term.rpartition("^")
+        if text and _WRITTEN_WEIGHT.fullmatch(weight):
+            weights[text] = float(weight.replace(",", "."))
+        else:
+            weights[term] = 1.0
+    return weights
+
+
+def _against(given: Weighted[str]) -> list[tuple[Any, float]]:
+    return [(term, -abs(weight)) for term, weight in weighted(given)]
 
 
 def _checked(given: ArrayLike, dimensions: int) -> Vectors:

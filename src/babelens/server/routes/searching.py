@@ -1,11 +1,11 @@
 """Searching and browsing."""
 
-import re
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
 from babelens.search.precise.understanding import Understanding
+from babelens.search.reading import written_weights
 from babelens.server import shapes
 from babelens.server.bodies import within_pixels
 from babelens.server.lanes import Lane
@@ -14,8 +14,6 @@ from babelens.server.schemas import FACETS_FROM, IMAGE_BODY, Narrowing, Search
 from babelens.server.site import Served, Site
 
 router = APIRouter(tags=["search"])
-
-_WEIGHT = re.compile(r"\^(\d{1,3}(?:\.\d+)?)\Z")
 
 
 @router.get("/search", response_model=shapes.Hits)
@@ -59,12 +57,13 @@ def _search(site: Site, asked: Search, image: bytes | None) -> Reply:
     end = asked.offset + asked.limit
     # One search serves both the page and the facets.
     start, stop = (0, max(end, FACETS_FROM)) if asked.facets else (asked.offset, end)
-    texts = ({asked.q: 1.0} if asked.q.strip() else {}) | _weighted(asked.also)
+    texts = ({asked.q: 1.0} if asked.q.strip() else {}) | written_weights(asked.also)
     hits = site.library.search(
         texts,
         image=image,
-        like=_weighted(asked.like) | _weighted(asked.unlike, -1),
-        without=_weighted(asked.without),
+        like=written_weights(asked.like),
+        unlike=written_weights(asked.unlike),
+        without=written_weights(asked.without),
         lang=asked.lang,
         limit=stop - start,
         offset=start,
@@ -86,11 +85,3 @@ def _explanation(meaning: Understanding) -> dict[str, Any]:
         "attributes": [attribute._asdict() for attribute in meaning.attributes],
         "weights": meaning.weights._asdict(),
     }
-
-
-def _weighted(terms: list[str], sign: float = 1) -> dict[str, float]:
-    weights = {}
-    for term in terms:
-        text, weight, *_ = *_WEIGHT.split(term), "1"
-        weights[text] = sign * float(weight)
-    return weights
