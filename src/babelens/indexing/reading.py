@@ -1,6 +1,5 @@
 """From image files to content keys and vectors, in this process or in a cluster's worker."""
 
-import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from babelens.errors import BadImage
 from babelens.images.content import content_key
 from babelens.images.source import fetched
 from babelens.images.urls import DOWNLOADS, StorePath
-from babelens.machine import cores
+from babelens.machine import cores, scratch
 from babelens.models.model import Embedded, Model
 from babelens.work import batched, in_parallel
 
@@ -49,10 +48,7 @@ class Reader(Generic[T]):
     _waiting: dict[str, list[T]] = field(default_factory=dict)
 
     def run(self, jobs: Sequence[T], expected: int) -> None:
-        with (
-            tempfile.TemporaryDirectory(prefix="babelens-", ignore_cleanup_errors=True) as downloads,
-            closing(self._unseen(jobs, Path(downloads))) as unseen,
-        ):
+        with scratch() as downloads, closing(self._unseen(jobs, downloads)) as unseen:
             for file, result in self.model.embed_images(unseen, expected):
                 self._finish(file, result)
 

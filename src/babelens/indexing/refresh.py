@@ -15,7 +15,7 @@ from babelens.indexing import roots
 from babelens.indexing.embedding import Embedding
 from babelens.indexing.machines import share_out
 from babelens.models.model import Model
-from babelens.store import files, folders
+from babelens.store import files, folders, transfer
 from babelens.store.database import Connection, Database
 from babelens.store.folders import Place
 from babelens.store.paths import below
@@ -164,6 +164,7 @@ class _Changes:
             else:
                 self._report.added += 1
         files.put(db, self._place.root, [files.File(path, self._stamps[path], key) for path, key in done])
+        transfer.hand_over_files(db, self._place, [path for path, _ in done])
 
 
 def _leave_out(listing: Listing, paths: Sequence[str]) -> None:

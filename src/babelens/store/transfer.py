@@ -27,6 +27,7 @@ _SAME_VECTOR = 0.9998
 """The cosine that storing a vector keeps."""
 _SAME_PICTURE = 0.98
 """The cosine that two runtimes reach on one file."""
+_IMPORTED = f"SELECT id, path FROM images WHERE {{}} AND substr(item, 1, {len(PHOTO)}) = ?"
 
 
 class Row(NamedTuple):
@@ -160,8 +161,18 @@ class Merge:
 def hand_over(db: Connection, place: Place) -> None:
     """Drop the imported photos whose files an indexed folder now has, or each would be listed twice."""
     condition, bounds = rootless_within(place.path)
-    query = f"SELECT id, path FROM images WHERE {condition} AND substr(item, 1, {len(PHOTO)}) = ?"
-    imported = db.execute(query, [*bounds, PHOTO]).fetchall()
+    _drop_held(db, db.execute(_IMPORTED.format(condition), [*bounds, PHOTO]).fetchall())
+
+
+def hand_over_files(db: Connection, place: Place, paths: Sequence[bytes]) -> None:
+    """`hand_over` for these files alone, in the transaction that records them."""
+    whole = [_joined(os.fsencode(place.base), path) for path in paths]
+    _drop_held(db, rows_for(db, _IMPORTED.format("path IN ({keys}) AND root IS NULL"), whole, [PHOTO]))
+
+
+def _drop_held(db: Connection, imported: Sequence[tuple[int, bytes]]) -> None:
+    if not imported:
+        return
     held = _under_roots(db, [path for _, path in imported])
     db.executemany("DELETE FROM images WHERE id = ?", [[number] for number, path in imported if path in held])
 
