@@ -28,7 +28,7 @@ from babelens.store.filters import Filter
 from babelens.store.items import Item, contents_passing, read_items
 from babelens.store.spaces import fingerprints
 from babelens.vectors import Array, Vectors
-from babelens.work import Progress, in_parallel, one_blas_thread, quiet, tracked
+from babelens.work import Progress, batched, in_parallel, one_blas_thread, quiet, tracked
 
 Sources = Callable[[int], Sequence[Path | bytes]]
 """The files that hold the picture at a position. Only the caller's own thread asks."""
@@ -41,6 +41,7 @@ _RELATED, _RELATED_FLIPS = 0.65, 14
 """Heavy compression moves the vector much further, but hardly the fingerprint."""
 _BLOCK = 8192
 _SKETCHES_KEPT = 256
+_PAIRS_A_JOB = 16
 
 
 def find_copies(
@@ -168,7 +169,9 @@ def _verify(pairs: Array, points: Array, prints: Sequence[int | None], sources: 
         return seem_same(float(_cosines(points, pair)), prints[pair[0]], prints[pair[1]])
 
     with one_blas_thread:
-        yield from in_parallel(judge, ((pair, [*map(sketcher, pair.tolist())]) for pair in pairs))
+        jobs = ((pair, [*map(sketcher, pair.tolist())]) for pair in pairs)
+        for verdicts in in_parallel(lambda some: [*map(judge, some)], batched(jobs, _PAIRS_A_JOB)):
+            yield from verdicts
 
 
 def _sketch(sources: Sequence[Path | bytes]) -> Sketch | None:

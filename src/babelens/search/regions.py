@@ -1,22 +1,24 @@
 """The regions of a library's pictures: computed when they are first wanted, and then stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from babelens.errors import BadImage
 from babelens.images.content import content_key
+from babelens.images.source import carried
 from babelens.models.model import Model
 from babelens.models.regions import REGIONS
 from babelens.store import catalogue, spaces
 from babelens.store.database import Database
-from babelens.store.regions import files_of, read_regions
+from babelens.store.regions import files_of, may_be_there, read_regions
 from babelens.store.spaces import Space
 from babelens.vectors import Array, Vectors
 from babelens.work import Progress, batched, in_parallel, tracked
 
 _NAMES = [region.name for region in REGIONS]
-_SAVED_TOGETHER = 16
+_READ_TOGETHER, _SAVED_TOGETHER = 1000, 16
 
 
 @dataclass(frozen=True)
@@ -50,29 +52,34 @@ class Regions:
             return read_regions(db, self.space, contents, _NAMES)
 
     def _compute(self, contents: Sequence[int]) -> int:
-        with self.database.reading() as db:
-            files = files_of(db, contents)
-        results = zip(files, in_parallel(lambda key: self._embed(key, files[key]), files), strict=True)
-        counted = tracked(results, "Looking closer", len(files), self.progress)
+        def reachable() -> Iterator[tuple[str, list[Path]]]:
+            """Sifted here, since a library may hold millions of imported pictures without files."""
+            for some in batched(contents, _READ_TOGETHER):
+                with self.database.reading() as db:
+                    files = files_of(db, some)
+                yield from ((key, paths) for key, paths in files.items() if any(map(may_be_there, paths)))
+
+        results = tracked(
+            in_parallel(self._embed, reachable()), "Looking closer", len(contents), self.progress
+        )
         gained = 0
-        for batch in batched(((key, found) for key, found in counted if found is not None), _SAVED_TOGETHER):
+        for batch in batched(filter(None, results), _SAVED_TOGETHER):
             with self.database.writing() as db:
                 for key, vectors in batch:
                     for name, vector in zip(_NAMES, vectors, strict=False):
                         spaces.add_vectors(db, self.space, [key], vector[None], name)
             gained += len(batch)
+        if 0 < gained < len(contents):
+            self.progress("Looking closer", len(contents), len(contents))
         return gained
 
-    def _embed(self, key: str, paths: Sequence[Path]) -> Vectors | None:
+    def _embed(self, picture: tuple[str, list[Path]]) -> tuple[str, Vectors] | None:
+        key, paths = picture
         for path in paths:
-            try:
-                with self.database.reading() as db:
-                    source = catalogue.source_of(db, path)
-                # Before and after: a file that has been edited since it was indexed shows another picture.
-                if content_key(source) == key:
-                    vectors = self.model.embed_regions(source)
-                    if content_key(source) == key:
-                        return vectors
-            except BadImage:
-                continue
+            with self.database.reading() as db:
+                source = catalogue.source_of(db, path)
+            with suppress(BadImage):
+                # Read once and checked: a file that was edited since it was indexed shows another picture.
+                if content_key(data := carried(source)) == key:
+                    return key, self.model.embed_regions(data)
         return None

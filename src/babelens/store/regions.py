@@ -1,14 +1,16 @@
 """Vectors of parts of pictures. They are rows of `vectors`, and go wherever the whole picture's goes."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from babelens.images.urls import StorePath
 from babelens.store import codec
 from babelens.store.connection import Connection, rows_for
-from babelens.store.paths import absolute
+from babelens.store.paths import UPLOAD, absolute
 from babelens.store.spaces import Space, unpack
 from babelens.vectors import Array
 
@@ -39,3 +41,8 @@ def files_of(db: Connection, contents: Sequence[int]) -> dict[str, list[Path]]:
     for key, root, path in rows_for(db, query, contents):
         found[key].append(absolute(root, path))
     return found
+
+
+def may_be_there(path: Path) -> bool:
+    """A quick test. An upload is in the record, and asking an object store would take as long as reading."""
+    return isinstance(path, StorePath) or os.fsencode(path).startswith(UPLOAD) or os.path.isfile(path)  # noqa: PTH113  (faster)

@@ -1,15 +1,21 @@
 """The user's own labels, as things to score."""
 
+import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
 from babelens.concepts.vocabulary import lineage
-from babelens.errors import BadInput, TooLarge
+from babelens.errors import BadInput, ModelError, TooLarge
 from babelens.models.evidence import glossary
+from babelens.models.fitted import load_fitted, save_fitted
 from babelens.models.model import Model, clean
 from babelens.tagging.naming import senses_of
 from babelens.tagging.scoring import Targets
@@ -22,6 +28,7 @@ Labels = Iterable[str | Sequence[str]]
 MAX_LABELS = 20_000
 
 _NO_CONCEPT = (None,)
+_WORTH_KEEPING, _LISTS_KEPT = 100, 8
 _FROM_CONCEPT = 0.6
 _LEAST_COMMONNESS = 3.5
 """A label that someone asks about is no rarity in their photos, however rare it is in captions."""
@@ -49,10 +56,15 @@ def read_lineages(labels: Labels) -> tuple[tuple[str, ...], ...]:
     return paths
 
 
-def label_set(model: Model, paths: Sequence[tuple[str, ...]], lang: str | None) -> LabelSet:
-    """A label that the vocabulary knows gets a row for each sense, and is scored through that concept too."""
+def label_set(
+    model: Model, paths: Sequence[tuple[str, ...]], lang: str | None, kept: Path | None = None
+) -> LabelSet:
+    """A label that the vocabulary knows gets a row for each sense, and is scored through that concept too.
+
+    A long list's vectors are `kept` in that folder, since embedding them takes longer than all the rest.
+    """
     concepts, texts = model.text_side.concepts, [path[-1] for path in paths]
-    own = _vectors(model, texts, lang)
+    own = _vectors(model, texts, lang, kept if len(texts) >= _WORTH_KEEPING else None)
     rows: list[tuple[int, str | None]] = [
         (label, concept)
         for label, senses in enumerate(_likely_senses(paths, lang))
@@ -100,7 +112,7 @@ def label_set(model: Model, paths: Sequence[tuple[str, ...]], lang: str | None) 
     )
 
 
-def _vectors(model: Model, labels: Sequence[str], lang: str | None) -> Vectors:
+def _vectors(model: Model, labels: Sequence[str], lang: str | None, kept: Path | None) -> Vectors:
     """Models were trained on captions, so an English label does better inside one."""
     english = [glossary().english_share(clean(label)) == 1 and len(label) < 100 for label in labels]
     if lang not in (None, "en") and not all(english):
@@ -108,7 +120,25 @@ def _vectors(model: Model, labels: Sequence[str], lang: str | None) -> Vectors:
     texts = [
         f"a photo of a {label}" if plain else label for label, plain in zip(labels, english, strict=True)
     ]
-    return model.text_terms(texts, lang).vectors
+    if not kept:
+        return model.text_terms(texts, lang).vectors
+    reading = (
+        version("babelens"),
+        model.identity.text_side,
+        model.correction,
+        model.packs_in_use,
+        lang,
+        texts,
+    )
+    file = kept / hashlib.sha256(ascii(reading).encode()).hexdigest()[:16]
+    with suppress(ModelError):  # Not there yet, or damaged.
+        return np.asarray(load_fitted(file, "labels")[0]["vectors"].reshape(len(texts), -1))
+    vectors = model.text_terms(texts, lang).vectors
+    with suppress(OSError):  # On a full disk, the next process embeds them again.
+        save_fitted(file, "labels", {"vectors": vectors.ravel()})  # Flat, so that it is not rounded.
+        for old in sorted(kept.glob("[!.]*"), key=os.path.getmtime)[:-_LISTS_KEPT]:
+            old.unlink()
+    return vectors
 
 
 def _likely_senses(paths: Sequence[tuple[str, ...]], lang: str | None) -> list[list[str]]:

@@ -40,8 +40,9 @@ class _Block:
 class StoredTags:
     def __init__(self, searcher: Searcher, progress: Progress) -> None:
         self.searcher, self._progress = searcher, progress
-        self.tagger = Tagger(searcher.model)
+        self.tagger = Tagger(searcher.model, searcher.database.folder / "index" / "labels")
         self._census = Census(searcher.database.folder, self.tagger)
+        self._passing: tuple[object, str] = None, ""
 
     def tag(
         self,
@@ -114,10 +115,13 @@ class StoredTags:
         wanted = [self._rows_meant(tag, lang) for tag in tags]
         with self.searcher.ranking(Filter()) as ranking:
             view = ranking.view
-        census, passing = self._census.of(view), np.ones(len(view), bool)
-        for rows in wanted:
-            passing &= np.append(np.isin(self._lines, rows).any(1), False)[census].any(1)
-        return replace(chosen, contents=str(view.contents[passing].tolist()))
+        asked, contents = self._passing  # Each page of a search asks the same again.
+        if asked != (asked := (view.name, len(view), wanted)):
+            census, passing = self._census.of(view), np.ones(len(view), bool)
+            for rows in wanted:
+                passing &= np.append(np.isin(self._lines, rows).any(1), False)[census].any(1)
+            self._passing = asked, (contents := str(view.contents[passing].tolist()))
+        return replace(chosen, contents=contents)
 
     def describe(
         self, image: Path | bytes, captions: Sequence[str] | None, lang: str | None

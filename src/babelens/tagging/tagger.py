@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -29,7 +30,9 @@ TagLists = Callable[[Array], list[list[Tag]]]
 
 
 class Tagger:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, kept: Path | None = None) -> None:
+        """`kept` is a folder for the vectors of long lists of labels."""
+        self._kept = kept
         self.model, self.concepts = model, model.text_side.concepts
         bundle = model.text_side.bundle
         self._weights = bundle.calibration.tag if bundle and bundle.calibration else scoring.UNCALIBRATED
@@ -137,7 +140,7 @@ class Tagger:
         self, paths: tuple[tuple[str, ...], ...], lang: str | None, packs: object
     ) -> tuple[LabelSet, Scorer]:
         """`packs` is there for the cache, since another pack reads the labels differently."""
-        labels = label_set(self.model, paths, lang)
+        labels = label_set(self.model, paths, lang, self._kept)
         return labels, Scorer(self.concepts, labels.targets, self._weights)
 
     def _given(
