@@ -1,4 +1,4 @@
-"""What each training method adds, at a scale that one core manages in about an hour.
+"""What each training method adds, at a scale that one core manages in under an hour.
 
 python benchmarks/training.py DATA SCRATCH [languages|sigrot|stages|adapt|whole ...] [--seeds 3] [--exported]
 
