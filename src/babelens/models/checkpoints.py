@@ -204,8 +204,10 @@ def _download(name: str) -> Path:
     if finished.exists() and _is_whole(folder := Path(json.loads(finished.read_bytes()))):
         return folder
 
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
+    # The environment variable comes too late where the host program had already loaded the client.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         found = snapshot_download(name, revision=REVISIONS.get(name), allow_patterns=_FILES)
     except Exception as error:  # The hub client lets its HTTP library's own errors through.

@@ -160,7 +160,7 @@ class _Regions:
 
 def _k_means(shapes: Array, count: int) -> Array:
     """On directions from the mean: a text's best matches lie far out, where distances would scatter them."""
-    faiss.omp_set_num_threads(1)  # For this thread. Each core has a region of its own.
+    codes.one_thread()
     options = {"min_points_per_centroid": 1, "max_points_per_centroid": 128}
     means = faiss.Kmeans(shapes.shape[1], min(count, len(shapes)), niter=6, spherical=True, **options)
     means.train(shapes)

@@ -15,6 +15,11 @@ _HUBNESS = 8
 """Hubness is coded as one more axis, at this scale, since a query weighs it far more than any other."""
 
 
+def one_thread() -> None:
+    """For the calling thread. Callers share the cores. On macOS FAISS's pool crashes beside PyTorch."""
+    faiss.omp_set_num_threads(1)
+
+
 def points(axes: Axes, coordinates: Array, hubness: Array) -> Array:
     """Pictures, with the axes that are coded first: `axes.leading` of them."""
     return _paired(axes, coordinates, hubness * _HUBNESS)
@@ -36,6 +41,7 @@ def _paired(axes: Axes, coordinates: Array, extra: Array | float) -> Array:
 
 def train(residuals: Array) -> Array:
     """The codebook."""
+    one_thread()
     quantiser = faiss.ProductQuantizer(residuals.shape[1], residuals.shape[1] // 2, 4)
     quantiser.cp.niter, quantiser.cp.min_points_per_centroid = 10, 1
     quantiser.train(residuals)
@@ -63,6 +69,7 @@ def pack(codebook: Array, residuals: Array, positions: Array, sizes: Array) -> b
     places = np.arange(len(positions)) + np.repeat((room - sizes).cumsum() - (room - sizes), sizes)
     filled, ids = np.zeros((room.sum(), residuals.shape[1]), np.float32), np.full(room.sum(), -1, "<i8")
     filled[places], ids[places] = residuals, positions
+    one_thread()
     index = _taught(faiss.IndexPQFastScan(filled.shape[1], filled.shape[1] // 2, 4), codebook)
     index.add(filled)
     codes = faiss.AlignedTable_to_array(index.codes).reshape(len(ids), -1)
@@ -94,6 +101,7 @@ class Scanner:
     ) -> tuple[Array, Scores]:
         """Positions and rough scores. `bases` are the scores of the cells' centres, along all axes."""
         scores, found = np.empty(count, np.float32), np.empty(count, np.int64)
+        one_thread()
         options = faiss.SearchParametersIVF()
         options.nprobe = len(cells)
         if bitmap is not None:
