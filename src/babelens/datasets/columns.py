@@ -10,6 +10,7 @@ from babelens.errors import BadInput, TooLarge
 
 MAX_COLUMNS = 16_384
 """As many as a spreadsheet has."""
+_LONGEST_NAME = 500
 
 
 @dataclass(frozen=True)
@@ -55,4 +56,5 @@ class Columns:
 
 
 def _fold(name: str) -> str:
+    name = name[:_LONGEST_NAME]  # Any row may be tried as the header, and NFKC is slow on a pile of accents.
     return re.sub(r"[\s_\-\u200b]", "", unicodedata.normalize("NFKC", name)).casefold()
