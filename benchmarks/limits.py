@@ -9,7 +9,6 @@ Tests try the limits that are a matter of waiting or of several callers:
 - tests/server/test_running.py: a stalled body, all bodies in memory, full lanes, the time to shut down
 - tests/server/test_safety.py: the thumbnails in memory
 - tests/images/test_decoding.py: the memory that decoding threads share
-- tests/store/test_postgres.py: the longest path in PostgreSQL
 - tests/indexing/test_catalogue.py: the most that a sync deletes
 """
 
