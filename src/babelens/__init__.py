@@ -4,6 +4,8 @@ import os
 
 # These libraries report to their makers unless told otherwise before they load.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+# On macOS and Windows, FAISS and PyTorch each bring an OpenMP runtime, and the second would end the process.
+os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
 
 from babelens.errors import BabelensError
 from babelens.indexing.entries import CatalogueReport, Entry

@@ -30,7 +30,7 @@ from babelens.search.precise.second_look import SecondLook
 from babelens.search.precise.understanding import Understanding, understand
 from babelens.search.query import Query
 from babelens.search.ranking import Hit
-from babelens.search.reading import ImageSource, Weighted, image_source, read_query, weighted
+from babelens.search.reading import ImageSource, Weighted, check_terms, image_source, read_query, weighted
 from babelens.search.searcher import Searcher
 from babelens.store import catalogue, codec, folders, spaces
 from babelens.store.database import Database
@@ -195,8 +195,9 @@ class Library:
 
     def explain(self, query: Weighted[str], *, lang: str | None = None) -> Understanding:
         """How a precise search reads these texts. What then moved each hit is in its `why`."""
-        model = self._searcher().model
-        studies = [model.study(text, lang) for text, weight in weighted(query) if weight > 0]
+        model, terms = self._searcher().model, weighted(query)
+        check_terms(len(terms))
+        studies = [model.study(text, lang) for text, weight in terms if weight > 0]
         return understand(studies, model.text_side.concepts, lang) if studies else Understanding()
 
     def history(self, profile: str) -> History:

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -125,3 +126,18 @@ def test_what_is_no_library_is_refused(library, photos):
     (library.path / "record.sqlite").write_bytes(b"damaged" * 1000)
     with pytest.raises(LibraryError, match="restore a backup"):
         Library(library.path)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_inherits_no_connection(library):
+    with library._database.reading() as before:
+        pass
+    if not (child := os.fork()):
+        code = 2
+        try:
+            with library._database.reading() as db:
+                code = int(db is before)
+        finally:
+            os._exit(code)
+    assert (os.waitpid(child, 0)[1], len(library)) == (0, 0)

@@ -10,8 +10,7 @@ from babelens.datasets import ImageRef, Sample, Skipped, read_dataset
 from babelens.errors import BadInput
 from babelens.evaluation.report import Settings
 from babelens.models.model import clean
-from babelens.text.languages import UNKNOWN as UNKNOWN
-from babelens.text.languages import closest, language_tag
+from babelens.text.languages import UNKNOWN, closest, language_tag
 
 
 class Row(NamedTuple):

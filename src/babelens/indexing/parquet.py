@@ -103,9 +103,14 @@ class Source:
 
     def batches(self, dimensions: int) -> Iterator[Batch]:
         """Raises at the first row that cannot be used."""
+        # One row first: a column of whole images, say, would fill the memory before a batch is refused.
+        next(self._batches(dimensions, 1), None)
+        yield from self._batches(dimensions, BATCH)
+
+    def _batches(self, dimensions: int, size: int) -> Iterator[Batch]:
         start = 1
         with self._opened() as table:
-            for batch in table.iter_batches(BATCH, use_threads=False):
+            for batch in table.iter_batches(size, use_threads=False):
                 columns = dict(zip(self._names, batch.columns, strict=True))
                 vectors = self._vectors(columns.pop("vector"), dimensions, start)
                 # pandas keeps its index in columns whose names start so.

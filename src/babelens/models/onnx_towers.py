@@ -1,7 +1,6 @@
 """The tuned CPU path: each tower's input preparation, around its compiled graph."""
 
 import json
-import re
 import shutil
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from babelens.models.compiled import Tower
 from babelens.models.encoders import parts
 from babelens.models.pace import Pace
 from babelens.models.regions import focus_masks
+from babelens.models.tokeniser import recase
 from babelens.models.tokens import read_tokens, write_token_table
 from babelens.text.words import UNSPACED, has_letters
 from babelens.vectors import Array, Vectors, unit
@@ -173,7 +173,7 @@ class Reader(_TextTower):
     def read(self, text: str) -> Reading:
         words: list[str] = []
         states, tops = [], []
-        for part in parts(self.fits, re.sub(r"[^\W\d]{4,}", self._cased, text)):
+        for part in parts(self.fits, recase(text, self._tokeniser.encode)):
             tokens = self.run(self._rows(part))
             # The encoder was trained to make each token say the whole sentence. A lone word keeps a share.
             own = tokens[1:] - 0.7 * tokens.mean(0)
@@ -183,10 +183,6 @@ class Reader(_TextTower):
             tops.append(tokens[:, self._width :])
         states_or_none = np.array(states, np.float32).reshape(-1, 2 * self._width)
         return Reading(words, states_or_none, unit(np.concatenate(tops).mean(0)))
-
-    def _cased(self, word: re.Match[str]) -> str:
-        """The encoder knows names and German nouns by their capitals: they then split into fewer pieces."""
-        return min(word[0], word[0].capitalize(), key=lambda form: len(self._tokeniser.encode(form)))
 
     def tokenise(self, text: str) -> list[int]:
         """XLM-R numbers its pieces one higher than SentencePiece does, after its own four markers."""

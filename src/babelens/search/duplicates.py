@@ -4,6 +4,7 @@ Graph indexes over the vectors and the fingerprints propose a few partners for e
 about as the collection does. A model takes a second shot for the same picture, so the pixels decide.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from babelens.errors import BadImage
 from babelens.images.fingerprints import shape
 from babelens.images.likeness import Sketch, same_picture
+from babelens.machine import cores
 from babelens.search.folding import seem_same
 from babelens.search.searcher import Searcher
 from babelens.store import codec, copies
@@ -117,6 +119,8 @@ def _candidates(points: Array, prints: Sequence[int | None], progress: Progress)
     """The pairs worth a look, each once."""
     marked = np.array([mark is not None for mark in prints])
     shapes = np.array([shape(mark or 0) for mark in prints], np.uint64)
+    # On macOS its threads crash beside another library's OpenMP runtime, such as PyTorch's.
+    faiss.omp_set_num_threads(1 if sys.platform == "darwin" else cores())
     by_vector = faiss.index_factory(points.shape[1], "HNSW32,SQfp16")
     by_shape = faiss.IndexBinaryHNSW(64, 16)
     faiss.ParameterSpace().set_index_parameter(by_vector, "efSearch", 96)

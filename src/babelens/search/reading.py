@@ -47,8 +47,7 @@ def read_query(
     words = weighted(texts) + _against(without)
     pictures, examples = weighted(images), weighted(like) + _against(unlike)
     weights = [weight for _, weight in words + pictures + examples] + [1.0] * (vector is not None)
-    if len(weights) > MAX_TERMS:
-        raise TooLarge(f"The query has {len(weights)} terms, and the limit is {MAX_TERMS}.")
+    check_terms(len(weights))
     if not any(weight > 0 for weight in weights):
         raise BadInput("Nothing to search for. Give a text, an image or a vector with a positive weight.")
 
@@ -66,6 +65,11 @@ def read_query(
     vectors += [] if vector is None else [_checked(vector, model.identity.dimensions)]
     parts += [model.vector_terms(np.stack(vectors))] if vectors else []
     return Query.of(Terms.join(parts), np.array(weights, np.float32), model.calibrated), meaning
+
+
+def check_terms(count: int) -> None:
+    if count > MAX_TERMS:
+        raise TooLarge(f"The query has {count} terms, and the limit is {MAX_TERMS}.")
 
 
 def image_source(image: ImageSource) -> Path | bytes:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
+from weakref import WeakSet
 
 from babelens.errors import BadInput, LibraryError, MissingExtra
 from babelens.machine import replacing
@@ -34,6 +35,19 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
+_engines: WeakSet[Engine] = WeakSet()
+
+
+def _before_fork() -> None:
+    """A child must not inherit a connection: SQLite's loses its locks, and PostgreSQL's mixes replies."""
+    for engine in list(_engines):
+        engine.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)
+
+
 class Database:
     def __init__(self, location: str | os.PathLike[str], create: bool = True) -> None:
         self.shared = is_address(location)
@@ -43,6 +57,7 @@ class Database:
             if self.shared
             else Sqlite(Path(location).expanduser().resolve(), create)
         )
+        _engines.add(self._engine)
         self.location = self._engine.location
         """The library's folder, or its address without the password."""
         self.folder = self._engine.folder

@@ -35,6 +35,11 @@ class Sqlite:
     def __init__(self, folder: Path, create: bool) -> None:
         self.location = self.folder = folder
         self._idle: list[_Connection] = []
+        if sqlite3.sqlite_version_info < (3, 35):  # For RETURNING.
+            raise LibraryError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and a library needs 3.35 or later. "
+                "Use a Python from python.org, uv or conda-forge."
+            )
         if kind := network_file_system(folder):
             raise LibraryError(
                 f"{folder} is on a network file system ({kind}), where SQLite's locks cannot be trusted. "

@@ -44,6 +44,8 @@ class LabelSet:
 
 
 def read_lineages(labels: Labels) -> tuple[tuple[str, ...], ...]:
+    from babelens.datasets.labels import MAX_LEVELS  # A search does not load the table readers.
+
     if isinstance(labels, str):
         raise BadInput(f"The labels are one text, {labels[:40]!r}. Give a list of them.")
     paths = tuple(
@@ -53,6 +55,8 @@ def read_lineages(labels: Labels) -> tuple[tuple[str, ...], ...]:
         raise BadInput("There are no labels. Give some, or leave them out to use the built-in vocabulary.")
     if len(paths) > MAX_LABELS:
         raise TooLarge(f"There are {len(paths):,} labels, and the limit is {MAX_LABELS:,}.")
+    if (levels := max(map(len, paths))) > MAX_LEVELS:
+        raise TooLarge(f"A label has {levels:,} levels, and the limit is {MAX_LEVELS}.")
     return paths
 
 

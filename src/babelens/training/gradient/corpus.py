@@ -14,11 +14,10 @@ import numpy as np
 
 from babelens.datasets import Dataset, ImageRef, Sample, Skipped
 from babelens.errors import BadImage, BadInput
-from babelens.evaluation.selection import UNKNOWN
 from babelens.images.content import content_key
 from babelens.images.decoding import decode
 from babelens.models.model import clean
-from babelens.text.languages import closest
+from babelens.text.languages import UNKNOWN, closest
 from babelens.training.recipes.schema import DataRecipe
 from babelens.vectors import Array
 from babelens.work import Progress, in_parallel, tracked

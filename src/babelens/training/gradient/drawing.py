@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from babelens.evaluation.selection import UNKNOWN
+from babelens.text.languages import UNKNOWN
 from babelens.training.gradient.corpus import Caption, Example
 from babelens.vectors import Array
 

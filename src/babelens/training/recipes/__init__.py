@@ -9,10 +9,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from babelens.errors import BadInput
+from babelens.errors import BadInput, TooLarge
 from babelens.training.recipes.schema import Recipe, RerankRecipe, Schedule
 
 __all__ = ["Recipe", "RerankRecipe", "as_toml", "read_recipe", "shipped"]
+
+MAX_BYTES = 1_000_000
+_MAX_LEVELS = 8
 
 
 def shipped() -> dict[str, Path]:
@@ -26,9 +29,11 @@ def read_recipe(
     file = shipped().get(str(name)) or Path(name).expanduser()
     if not file.is_file():
         raise BadInput(f"{str(name)!r} is no recipe. Give a TOML file, or one of {', '.join(shipped())}.")
+    if file.stat().st_size > MAX_BYTES:
+        raise TooLarge(f"{file} is over {MAX_BYTES // 10**6} MB, which no recipe is. Name a TOML file.")
     try:
         table = tomllib.loads(file.read_text("utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise BadInput(f"{file} is not TOML in UTF-8: {error}.") from error
     reduced = table.pop("small", None)
     if small and not isinstance(reduced, dict):
@@ -52,10 +57,10 @@ def as_toml(recipe: Schedule) -> str:
 
 def _setting(setting: str) -> Any:
     key, equals, text = setting.partition("=")
-    if not (key.strip() and equals):
-        raise BadInput(f"--set {setting!r} is not KEY=VALUE. Write, say, --set text.trained_layers=6.")
+    if not (key.strip() and equals) or key.count(".") >= _MAX_LEVELS:
+        raise BadInput(f"--set {setting!r:.80} is not KEY=VALUE. Write, say, --set text.trained_layers=6.")
     value: Any = text
-    with suppress(tomllib.TOMLDecodeError):  # A model's name needs no quotes.
+    with suppress(ValueError, RecursionError):  # A model's name needs no quotes.
         value = tomllib.loads(f"value = {text}")["value"]
     return reduce(lambda inner, part: {part: inner}, reversed(key.strip().split(".")), value)
 
@@ -73,7 +78,7 @@ def _checked(table: Any, name: str) -> Recipe | RerankRecipe:
     except ValidationError as error:
         faults = "; ".join(dict.fromkeys(map(_fault, error.errors())))
         raise BadInput(
-            f"In the recipe {name}, {faults}. "
+            f"In the recipe {name}, {faults:.2000}. "
             f"`babelens train {'rerank' if reranks else 'adapt'} --show` shows the keys."
         ) from error
 

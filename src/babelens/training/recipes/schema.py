@@ -29,7 +29,7 @@ class TowerRecipe(Section):
     projection: Literal["linear", "mlp", "none"] = "linear"
     trained_layers: NonNegativeInt | Literal["all"] = 0
     """From the top. `all` takes in the embeddings too."""
-    lora_rank: NonNegativeInt = 0
+    lora_rank: Annotated[int, Field(ge=0, le=4096)] = 0
     rate: NonNegativeFloat = 5e-5
     head_rate: NonNegativeFloat = 2e-4
     dropout: bool = False
@@ -40,7 +40,7 @@ class ImageRecipe(TowerRecipe):
 
 
 class TextRecipe(TowerRecipe):
-    max_tokens: Annotated[int, Field(ge=4)] = 64
+    max_tokens: Annotated[int, Field(ge=4, le=8192)] = 64
     segment_vietnamese: bool = False
 
 
@@ -139,7 +139,7 @@ class Schedule(Section):
 class Recipe(Schedule):
     """For an image tower and a text tower that meet in one space."""
 
-    dimensions: PositiveInt = 512
+    dimensions: Annotated[int, Field(ge=1, le=16_000)] = 512  # The most that pgvector holds.
     """Unless a tower has no projection, which gives the space its own."""
     temperature: PositiveFloat = 0.07
     margin: NonNegativeFloat = 0.2
