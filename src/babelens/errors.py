@@ -1,5 +1,8 @@
 """Everything Babelens raises on purpose. A message names the value at fault and the next step."""
 
+import shlex
+import sys
+
 
 class BabelensError(Exception):
     """A failure that the user can act on."""
@@ -41,6 +44,6 @@ class MissingExtra(BabelensError):
     """A feature whose optional dependencies are not installed."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(
-            f'{feature} needs the `{extra}` extra. In the Babelens folder, run: pip install ".[{extra}]"'
-        )
+        # This Python's pip finds Babelens installed, from a folder or a wheel, and adds only the extra.
+        install = f'{shlex.quote(sys.executable)} -m pip install "babelens[{extra}]"'
+        super().__init__(f"{feature} needs the `{extra}` extra. Run: {install}")

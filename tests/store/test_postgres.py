@@ -222,5 +222,5 @@ def test_output_names_the_library_without_its_password(babelens, location, postg
 def test_without_the_driver_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "babelens.store.postgres.engine", raising=False)
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(MissingExtra, match=r"\.\[scale\]"):
+    with pytest.raises(MissingExtra, match=r"babelens\[scale\]"):
         Library("postgresql:///photos")

@@ -53,6 +53,8 @@ class StorePath(Url):
         try:
             fsspec.get_filesystem_class(self.parts[0].removesuffix(":"))
         except (ImportError, ValueError) as error:
+            if self.parts[0] == "s3:":
+                raise MissingExtra("S3", "scale") from None
             raise BadInput(f"Cannot read {self}. {str(error).rstrip('.')}.") from None
         try:
             yield fsspec.url_to_fs(str(self))
