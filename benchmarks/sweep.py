@@ -187,12 +187,12 @@ def endpoints(folder):
             "/metrics",
             "/api/status",
             "/api/items",
-            "/api/items?facets=true",
+            "/api/items?facets=12",
             "/api/items/sku1",
         ]
         targets += [
             f"/api/search?q={{q}}{more}"
-            for more in ("", "&facets=true&cutoff=false", "&precise=true", "&tag=animal")
+            for more in ("", "&facets=12&cutoff=false", "&precise=true", "&tag=animal")
         ]
         targets += ["/api/thumbnail?id={id}", "/api/tags?id={id}", "/api/history?profile=sweep"]
         requests = [("GET", target) for target in targets]
