@@ -12,6 +12,7 @@ from tiny import picture, write_picture
 
 from babelens import Library
 from babelens.errors import BadInput, LibraryError, NotFound
+from babelens.store import folders
 
 
 def stored_bytes(library):
@@ -141,3 +142,11 @@ def test_a_forked_child_inherits_no_connection(library):
         finally:
             os._exit(code)
     assert (os.waitpid(child, 0)[1], len(library)) == (0, 0)
+
+
+def test_a_filter_may_cover_more_folders_than_sqlite_can_nest(library, photos):
+    library.index(photos)
+    with library._database.writing() as db:
+        for number in range(1100):
+            folders.add_root(db, photos.parent / f"empty-{number}")
+    assert library.count(folder=photos.parent) == 5

@@ -71,7 +71,11 @@ class Filter:
         clauses: list[Clause] = [("TRUE", [])]
         scope = None
         if self.folder:
-            places = [place.where() for place in places_in(db, self.folder)]
+            found = places_in(db, self.folder)
+            places = [place.where() for place in found if place.relative]
+            # As one list: SQLite takes no chain of over 1,000 ORs.
+            if whole := ",".join(str(place.root) for place in found if not place.relative):
+                places.append((f"root IN ({whole})", []))
             rootless, bounds = rootless_within(self.folder)
             if first(db, f"SELECT 1 FROM images WHERE {rootless} LIMIT 1", bounds):
                 places.append((rootless, bounds))

@@ -119,7 +119,9 @@ def prune(db: Connection) -> int:
     """Delete the vectors that no search can reach. Returns how many there were."""
     before = first(db, "SELECT count(*) FROM vectors")
     db.execute("DELETE FROM departed")
-    db.execute("DELETE FROM uploads WHERE path NOT IN (SELECT path FROM images WHERE root IS NULL)")
+    # With NOT IN, PostgreSQL reads every image for each upload once their paths outgrow its work_mem.
+    used = "SELECT 1 FROM images WHERE root IS NULL AND images.path = uploads.path"
+    db.execute(f"DELETE FROM uploads WHERE NOT EXISTS ({used})")
     db.execute("DELETE FROM vectors WHERE space IN (SELECT id FROM spaces WHERE state = 'retired')")
     db.execute("DELETE FROM spaces WHERE state = 'retired'")
     delete_unused(db, [content for (content,) in db.execute("SELECT id FROM contents")])
