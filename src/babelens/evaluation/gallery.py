@@ -67,5 +67,5 @@ def embed_images(
 def _cache_key(model: Model) -> str:
     """Paces and runtimes share a space, but whoever names one means to measure it."""
     pace, device = Pace.asked(model.identity).name, (asked_device() or "").partition(":")[0]
-    named = [name for name in (pace, device) if name not in ("", "fast", "onnx")]
+    named = [name for name in (pace, device) if name not in ("", "exact", "onnx")]
     return "-".join(["images", model.identity.space, *named])

@@ -21,16 +21,6 @@ class _Connection(sqlite3.Connection):
         return [row.tobytes() for row in rows]
 
 
-@contextmanager
-def _large_cache(db: _Connection) -> Iterator[None]:
-    """Bulk writes of hashed keys thrash the usual 2 MB. It fills only as far as a transaction needs."""
-    db.execute("PRAGMA cache_size = -262144")
-    try:
-        yield
-    finally:
-        db.execute("PRAGMA cache_size = -2000")
-
-
 class Sqlite:
     def __init__(self, folder: Path, create: bool) -> None:
         self.location = self.folder = folder
@@ -55,7 +45,7 @@ class Sqlite:
 
     @contextmanager
     def transaction(self, write: bool) -> Iterator[Connection]:
-        with self._connection() as db, _large_cache(db) if write else nullcontext(), db:
+        with self._connection() as db, self._writing(db) if write else nullcontext(), db:
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db
 
@@ -78,7 +68,7 @@ class Sqlite:
             lock.release()
 
     def scrub(self) -> None:
-        with self._connection() as db:
+        with self._connection() as db, self._writing(db):
             db.execute("VACUUM")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -112,6 +102,22 @@ class Sqlite:
                 db.executescript(f"BEGIN; {SCHEMA.read_text('utf-8')}")
                 set_counter(db, "format", FORMAT)
                 new_epoch(db)
+
+    @contextmanager
+    def _writing(self, db: _Connection) -> Iterator[None]:
+        """Holds a lock of its own through the checkpoint that follows a commit.
+
+        Before SQLite 3.51.3, a checkpoint that races with another connection's write can damage the file.
+        """
+        from filelock import FileLock
+
+        with FileLock(self.folder / "writing.lock").acquire(WAIT_SECONDS, poll_interval=0.002):
+            # Bulk writes of hashed keys thrash the usual 2 MB. It fills only as far as a transaction needs.
+            db.execute("PRAGMA cache_size = -262144")
+            try:
+                yield
+            finally:
+                db.execute("PRAGMA cache_size = -2000")
 
     @contextmanager
     def _connection(self) -> Iterator[_Connection]:
