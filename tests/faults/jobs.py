@@ -47,6 +47,12 @@ def index_folder(location, model, folder):
         library.index(folder)
 
 
+def learn_jargon(file, model):
+    from babelens.training.learning import learn
+
+    assert learn("en", file, model=Model(str(model))).file
+
+
 def write_model(folder):
     return tiny.write_siglip(folder)
 

@@ -1,6 +1,5 @@
 """Whatever happens to a library, in whatever order, it answers as `Expected` says."""
 
-import multiprocessing
 import os
 import random
 import shutil
@@ -118,7 +117,11 @@ class History(RuleBasedStateMachine):
         root = self.root()
         away = root.with_suffix(".away")
         root.rename(away) if root.exists() else away.rename(root)
+        if mount_point := not root.exists() and self.chance.random() < 0.5:
+            root.mkdir()
         self.index(root)
+        if mount_point:
+            root.rmdir()
 
     # The library.
 
@@ -214,8 +217,12 @@ class History(RuleBasedStateMachine):
             assert report.embedded == self.expected.put(item, chosen, price)
 
     def damage_the_index(self):
+        self.damage("rot")
+        self.search(self.expected.rows, limit=1000)
+        self.damage(self.chance.choice(["delete all", "delete", "cut"]))
+
+    def damage(self, harm):
         folder = self.library._database.folder / "index"
-        harm = self.chance.choice(["delete all", "delete", "cut", "rot", "rot"])
         if harm == "delete all":
             return shutil.rmtree(folder, ignore_errors=True)
         for file in sorted(filter(Path.is_file, folder.rglob("*"))):
@@ -280,8 +287,8 @@ class History(RuleBasedStateMachine):
         }
         assert len(found) == len(by_item(rows))
 
-    def search(self, rows, **filters):
-        query, limit = self.chance.choice(self.vectors), self.chance.choice([1, 5, 1000])
+    def search(self, rows, limit=None, **filters):
+        query, limit = self.chance.choice(self.vectors), limit or self.chance.choice([1, 5, 1000])
         hits, items = self.library.search(vector=query, cutoff=False, limit=limit, **filters), by_item(rows)
         scores = {id: max(self.vectors[list(pictures(own))] @ query) for id, own in items.items()}
         best = sorted(scores.values(), reverse=True)[:limit]
@@ -320,15 +327,6 @@ def by_item(rows):
     for row in rows:
         items[row.owner or f"photo:{KEYS[row.picture]}"].append(row)
     return items
-
-
-@pytest.fixture(scope="module")
-def forks():
-    """This process has threads and open databases, which a fork must not inherit."""
-    context = multiprocessing.get_context("forkserver")
-    heavy = ["faiss", "filelock", "onnxruntime", "psutil", "psycopg", "pytest"]
-    context.set_forkserver_preload(["babelens.library", "babelens.models.onnx_towers", *heavy])
-    return context
 
 
 @postgres.on_both

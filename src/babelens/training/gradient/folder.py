@@ -72,7 +72,10 @@ class RunFolder:
 
     def finish(self, outcome: dict[str, Any]) -> None:
         self._record(self.check() | {"outcome": outcome})
-        shutil.rmtree(self.path / UNFINISHED)
+        self.drop_state()
+
+    def drop_state(self) -> None:
+        shutil.rmtree(self.path / UNFINISHED, ignore_errors=True)
 
     def _record(self, run: dict[str, Any]) -> None:
         with replacing(self.path / _RUN) as draft:

@@ -39,6 +39,7 @@ def train(
     dataset, notes = open_captioned(data, recipe.data.captions)
     corpus = Corpus(dataset, recipe.data, progress)
     if done := folder.check(data=corpus.digest).get("outcome"):
+        folder.drop_state()  # The run may have been killed just before it did.
         tell(f"{folder.path} already holds this run's model. Nothing was changed.")
         return None if runtime.rank else Outcome(**done | {"model": str(folder.path)})
     objective = prepare(recipe, corpus, runtime, progress)

@@ -4,12 +4,12 @@ import hashlib
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from safetensors.torch import save_file
 from torch import Tensor
 
+from babelens.machine import scratch
 from babelens.models.bundle import file_name
 from babelens.models.checkpoints import Checkpoint
 from babelens.models.exported_towers import GRAPH, TOKENISER, WEIGHTS
@@ -30,8 +30,8 @@ def rehearse(model: DualEncoder, progress: Progress) -> None:
     """What could fail at the end of a run fails now."""
     for tower in (model.image, model.text):
         if tower not in _compiled(model):
-            with TemporaryDirectory() as folder:
-                write_graph(tower, Path(folder, GRAPH))
+            with scratch() as folder:
+                write_graph(tower, folder / GRAPH)
     fetch_for_refit(model, progress)
 
 
