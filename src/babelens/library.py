@@ -119,7 +119,7 @@ class Library:
         patterns = [exclude] if isinstance(exclude, str) else exclude
         with on_ray(ray, self._progress) as cluster:
             report = self._indexer.until(stop).on(cluster).run([locate(path) for path in paths], patterns)
-        if report.embedded and not report.unconverted:
+        if not report.unconverted:  # Also if nothing is new: the last run may have been killed at this step.
             self._prepare()
         if precise and not report.unconverted and len(self):
             # A catalogue's pictures may lie anywhere, so a table stands for the whole library.
