@@ -157,12 +157,10 @@ def images():
         left, top = random.uniform(0, 0.25, 2) * picture.size
         shot = picture.crop((left, top, left + 0.75 * picture.width, top + 0.75 * picture.height))
         shot.resize((72, 96)).save(data := BytesIO(), "JPEG", quality=50)
-        found["plain"].append(library.search(image=data.getvalue(), cutoff=False)[0].path.name == file.name)
-        for variant, names in rankings(
-            library.search(image=data.getvalue(), cutoff=False, precise=True)
-        ).items():
-            if variant in ("plain", "precise"):
-                found["averaged query" if variant == "plain" else variant].append(names[0] == file.name)
+        for name, options in {"plain": {}, "steady": {"steady": True}, "precise": {"precise": True}}.items():
+            found[name].append(
+                library.search(image=data.getvalue(), cutoff=False, **options)[0].path.name == file.name
+            )
     report("shots of products, R@1", **{key: 100 * float(np.mean(values)) for key, values in found.items()})
 
 

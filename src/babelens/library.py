@@ -119,9 +119,10 @@ class Library:
         patterns = [exclude] if isinstance(exclude, str) else exclude
         with on_ray(ray, self._progress) as cluster:
             report = self._indexer.until(stop).on(cluster).run([locate(path) for path in paths], patterns)
-        if not report.unconverted:  # Also if nothing is new: the last run may have been killed at this step.
-            self._prepare()
-        if precise and not report.unconverted and len(self):
+        if report.unconverted or not len(self):
+            return report
+        self._prepare()  # Also if nothing is new: the last run may have been killed at this step.
+        if precise:
             # A catalogue's pictures may lie anywhere, so a table stands for the whole library.
             whole = not paths or any(Path(path).expanduser().is_file() for path in paths)
             for folder in [None] if whole else paths:
@@ -159,6 +160,7 @@ class Library:
         fold: bool = False,
         precise: bool = False,
         judge: bool = False,
+        steady: bool = False,
         profile: str | None = None,
         **filters: Unpack[Filters],
     ) -> list[Hit]:
@@ -169,6 +171,7 @@ class Library:
         `fold` lists near-copies on the best of them, in place of hits of their own.
         `precise` takes a second look at the best hits. `profile` reorders them by that profile's `history`.
         `judge` is `precise`, and then asks a vision-language model about the top few, which takes seconds.
+        `steady` averages each `image` over crops and tilts.
         """
         verdict = Judge(self._database, self._progress) if judge else None
         chosen, searcher = self._filter(filters, lang), self._searcher()
@@ -184,6 +187,7 @@ class Library:
             item_vector=lambda id: searcher.item_vector(id, chosen),
             lang=lang,
             precise=precise or judge,
+            steady=steady,
         )
         if judge and not (meaning and meaning.text):
             raise BadInput("The judge compares pictures with a text. Give one, or leave the judge out.")

@@ -187,3 +187,18 @@ def test_a_small_thing_is_found_and_tagged_in_its_corner(tmp_path):
 def test_the_index_command_computes_regions_on_request(babelens, library, photos, tiny_model):
     babelens("index", photos, "--precise", "--model", tiny_model, "--library", library.path)
     assert (len(library), library.index_regions()) == (5, 0)
+
+
+def test_a_steady_query_is_swayed_less_by_a_mirror(library, photos, tmp_path):
+    library.index(photos)
+    Image.open(photos / "b.png").transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(tmp_path / "mirrored.png")
+
+    def sway(steady):
+        found = (
+            library.search(image=file, steady=steady, cutoff=False)
+            for file in (photos / "b.png", tmp_path / "mirrored.png")
+        )
+        first, second = ({hit.id: hit.score for hit in hits} for hits in found)
+        return sum(abs(first[id] - second[id]) for id in first)
+
+    assert sway(True) < sway(False)

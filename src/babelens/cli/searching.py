@@ -55,6 +55,7 @@ def search(
     judge: Annotated[
         bool, Option("--judge", help="Search precisely, then ask a vision-language model about the top few.")
     ] = False,
+    steady: Annotated[bool, Option("--steady", help="Average each --image over crops and tilts.")] = False,
     explain: Annotated[
         bool, Option("--explain", help="Search precisely, and show what moved each hit.")
     ] = False,
@@ -102,6 +103,7 @@ def search(
             fold=fold,
             precise=precise or explain,
             judge=judge,
+            steady=steady,
             profile=profile,
             **within(folder, filters),
         )

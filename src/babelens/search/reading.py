@@ -42,6 +42,7 @@ def read_query(
     item_vector: Callable[[str], Vectors],
     lang: str | None,
     precise: bool,
+    steady: bool,
 ) -> tuple[Query, Understanding | None]:
     """The query, and for a `precise` one, what it asks for."""
     words = weighted(texts) + _against(without)
@@ -60,7 +61,7 @@ def read_query(
         meaning = understand(wanted, model.text_side.concepts, lang, share) if wanted else Understanding()
     else:
         parts = [model.text_terms([text for text, _ in words], lang)] if words else []
-    vectors = [model.embed_image(image_source(image), precise) for image, _ in pictures]
+    vectors = [model.embed_image(image_source(image), steady) for image, _ in pictures]
     vectors += [item_vector(item) for item, _ in examples]
     vectors += [] if vector is None else [_checked(vector, model.identity.dimensions)]
     parts += [model.vector_terms(np.stack(vectors))] if vectors else []
