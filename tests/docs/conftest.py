@@ -43,7 +43,7 @@ def furnish(home, model):
             for lang in ("en", "de", "ja")
         ]
         write_pool(home / name, rows, ("image", "lang", "caption", "english", "domain"))
-    for name in ("my-checkpoint", "shop-model"):
+    for name in ("my-checkpoint", "shop-model", "reranked"):  # Also what `train` would have written.
         (home / name).symlink_to(model)
     with Library(home / ".babelens/library", model) as library:
         library.index(home / "Pictures", home / "Archive", home / "products.tsv")
