@@ -1,6 +1,6 @@
 """What precise search gains over plain search, and what each kind of evidence adds to that.
 
-python benchmarks/precise.py DATA SCRATCH [captions] [products] [objects] [rare] [images] [history] [latency]
+python benchmarks/precise.py DATA SCRATCH [captions] [products] [objects] [images] [history] [latency]
 
 Libraries and their regions stay in SCRATCH, so only the first run is slow.
 """
@@ -139,16 +139,6 @@ def objects():
         )
 
 
-def rare():
-    samples = list(read_dataset(DATA / "classes"))
-    cases = [
-        (s.label, {s.image.path.name})
-        for lang in ("en", "ja", "hi")
-        for s in [s for s in samples if s.lang == lang][:150]
-    ]
-    compare("ImageNet names in en, ja and hi, R@1", library_of("classes"), cases, first_is_right)
-
-
 def images():
     """A tilted, off-centre and blurred shot of each sixth product should find that product."""
     library, random, found = library_of("products"), np.random.default_rng(0), defaultdict(list)
@@ -201,5 +191,5 @@ def latency():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[3:] or ["captions", "products", "objects", "rare", "images", "history", "latency"]:
+    for part in sys.argv[3:] or ["captions", "products", "objects", "images", "history", "latency"]:
         globals()[part]()

@@ -189,16 +189,17 @@ def test_the_index_command_computes_regions_on_request(babelens, library, photos
     assert (len(library), library.index_regions()) == (5, 0)
 
 
-def test_a_steady_query_is_swayed_less_by_a_mirror(library, photos, tmp_path):
-    library.index(photos)
-    Image.open(photos / "b.png").transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(tmp_path / "mirrored.png")
+@pytest.mark.real
+def test_a_steady_query_is_swayed_less_by_a_tilt(demo_library, tmp_path):
+    (cat,) = demo_library.search("cat", limit=1)
+    Image.open(cat.path).convert("RGB").rotate(10).save(tmp_path / "tilted.png")
 
     def sway(steady):
         found = (
-            library.search(image=file, steady=steady, cutoff=False)
-            for file in (photos / "b.png", tmp_path / "mirrored.png")
+            demo_library.search(image=file, steady=steady, cutoff=False)
+            for file in (cat.path, tmp_path / "tilted.png")
         )
-        first, second = ({hit.id: hit.score for hit in hits} for hits in found)
-        return sum(abs(first[id] - second[id]) for id in first)
+        upright, tilted = ({hit.id: hit.score for hit in hits} for hits in found)
+        return abs(upright[cat.id] - tilted[cat.id])
 
     assert sway(True) < sway(False)
