@@ -1,10 +1,12 @@
 """Which images a search or a tagging run looks at."""
 
+import json
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
 
@@ -66,6 +68,12 @@ class Filter:
             read_conditions(given.get("where")),
         )
 
+    def among(self, contents: Sequence[int]) -> Self:
+        """The same for these pictures alone, so that the database need not read a long list for a few."""
+        if self.contents is None:
+            return self
+        return replace(self, contents=str([*_listed(self.contents).intersection(contents)]))
+
     def where(self, db: Connection, few: bool = False) -> Clause:
         """SQL that keeps the rows of `images` that pass. `few` says that it will see only a few."""
         clauses: list[Clause] = [("TRUE", [])]
@@ -94,6 +102,11 @@ class Filter:
             clauses.append(("+content IN (SELECT value FROM json_each(?))", [self.contents]))
         clauses += [condition.where(db, few, scope) for condition in self.conditions]
         return _joined(" AND ", clauses)
+
+
+@lru_cache(maxsize=1)
+def _listed(contents: str) -> frozenset[int]:
+    return frozenset(json.loads(contents))
 
 
 def _joined(word: str, clauses: list[Clause]) -> Clause:

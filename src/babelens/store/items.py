@@ -48,7 +48,7 @@ def contents_passing(db: Connection, chosen: Filter) -> Array:
 
 def items_showing(db: Connection, contents: Sequence[int], chosen: Filter) -> dict[int, list[str]]:
     """The ids of the items that hold each of these pictures."""
-    condition, parameters = chosen.where(db, few=True)
+    condition, parameters = chosen.among(contents).where(db, few=True)
     query = f"""SELECT DISTINCT content, item FROM images INDEXED BY images_by_content
                 WHERE content IN ({{keys}}) AND {condition} ORDER BY item"""
     found = defaultdict(list)
