@@ -51,9 +51,16 @@ def many(tmp_path):
     return folder
 
 
+class Near(list):
+    def __eq__(self, other):
+        return list(self) == pytest.approx(list(other), abs=2e-6)
+
+
 def record(library, file):
     library.export(file)
-    return pyarrow.parquet.read_table(file).sort_by("path").to_pylist()
+    rows = pyarrow.parquet.read_table(file).sort_by("path").to_pylist()
+    # Decoding for the export rounds a row by its place. One level of a stored code is a thousand times this.
+    return [row | {"vector": Near(row["vector"])} for row in rows]
 
 
 def workers():

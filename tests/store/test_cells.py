@@ -72,8 +72,10 @@ def test_a_scan_widens_only_for_the_queries_that_need_it(built):
         fresh.best(plain(query), 40, None)
         return fresh._checked.mean()
 
-    assert share_scanned(unit(built._axes.directions[0] @ codec.rotation(SIZE).T)) < 0.3
-    assert share_scanned(unit(built._axes.directions[200] @ codec.rotation(SIZE).T)) > 0.6
+    # Several queries, since the clusters and the axes' signs depend on the CPU's rounding.
+    axes = unit(built._axes.directions @ codec.rotation(SIZE).T)
+    assert min(map(share_scanned, [*axes[:2], *-axes[:2]])) < 0.5
+    assert min(map(share_scanned, [*axes[200:202], *-axes[200:202]])) > 0.7
 
 
 @pytest.mark.parametrize("count", [0, 10, 1000, 5000, 10_000])

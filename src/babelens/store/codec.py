@@ -25,7 +25,7 @@ def layout(dimensions: int) -> np.dtype[np.void]:
     return np.dtype([("scale", "<f4"), ("codes", "i1", dimensions)])
 
 
-def encode(vectors: Vectors) -> Array:
+def encode(vectors: Array) -> Array:
     """Rows of `layout`. The scale gives each decoded vector the length 1."""
     rotated = vectors @ rotation(vectors.shape[1])
     codes = np.rint(rotated * (127 / np.abs(rotated).max(1, keepdims=True)))

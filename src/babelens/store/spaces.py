@@ -92,7 +92,8 @@ def add_contents(db: Connection, contents: Sequence[Content]) -> None:
 def add_vectors(
     db: Connection, space: Space, keys: Sequence[str], vectors: Vectors, part: str = WHOLE
 ) -> None:
-    values = db.vector_values(codec.encode(vectors))
+    # In float32, a row's place in its batch now and then tips a code to the next level.
+    values = db.vector_values(codec.encode(vectors.astype(np.float64)))
     db.executemany(
         """INSERT INTO vectors (content, space, part, data)
            SELECT contents.id, spaces.id, ?, ? FROM contents, spaces WHERE key = ? AND spaces.id = ?
