@@ -45,7 +45,7 @@ def test_vectors_come_back_as_the_codes_that_went_in(database, dimensions):
         rows = db.execute("SELECT data FROM vectors ORDER BY id")
         streamed = [*rows.fetchmany(7), *rows.fetchmany(1), *rows]
         assert streamed == db.execute("SELECT data FROM vectors ORDER BY id").fetchall()
-    assert b"".join(data for (data,) in streamed) == codec.encode(vectors).tobytes()
+    assert b"".join(data for (data,) in streamed) == codec.encode(vectors.astype(np.float64)).tobytes()
 
 
 def test_a_reader_keeps_its_view_and_a_failed_write_leaves_nothing(database):

@@ -28,7 +28,7 @@ def layout(dimensions: int) -> np.dtype[np.void]:
 def encode(vectors: Array) -> Array:
     """Rows of `layout`. The scale gives each decoded vector the length 1."""
     rotated = vectors @ rotation(vectors.shape[1])
-    codes = np.rint(rotated * (127 / np.abs(rotated).max(1, keepdims=True)))
+    codes = np.rint(rotated * (127 / np.abs(rotated).max(1, keepdims=True))).astype(np.float32)
     rows = np.empty(len(vectors), layout(vectors.shape[1]))
     rows["codes"], rows["scale"] = codes, 1 / np.linalg.norm(codes, axis=1)
     return rows
