@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -107,10 +108,7 @@ def fill(
     if not lacking:
         return 0, 0
 
-    def source(path: Path) -> Path | bytes:
-        with database.reading() as db:
-            return catalogue.source_of(db, path)
-
+    source = partial(catalogue.read_source, database)
     embedding = Embedding(
         database, model, space, source, lambda db, done: None, progress, cluster, "Changing model"
     )

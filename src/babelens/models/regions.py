@@ -57,15 +57,15 @@ def decoding_side(encoder: ImageEncoder) -> int:
     return round(encoder.side / _CROP_SIDE)
 
 
-def embed_crops(encoder: ImageEncoder, pixels: "Image", regions: list[Region] = CROPS) -> Vectors:
-    return encoder.embed([encoder.prepare(_cut(pixels, region)) for region in regions])
+def embed_crops(encoder: ImageEncoder, pixels: "Image") -> Vectors:
+    return encoder.embed([encoder.prepare(_cut(pixels, region)) for region in CROPS])
 
 
 def embed_steadily(encoder: ImageEncoder, pixels: "Image") -> Vectors:
     """A query picture's mean vector over crops and tilts, which its framing sways less."""
     from PIL.Image import Resampling
 
-    middle = CROPS[-1]._replace(box=Box(0.08, 0.08, 0.92, 0.92))
+    middle = Region("crop", Box(0.08, 0.08, 0.92, 0.92))
     tilted = [_cut(pixels.rotate(angle, Resampling.BILINEAR), middle) for angle in (-_TILT, _TILT)]
     views = [pixels, _cut(pixels, CROPS[0]), _cut(pixels, middle), *tilted]
     return unit(encoder.embed([encoder.prepare(view) for view in views]).mean(0))

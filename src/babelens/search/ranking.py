@@ -61,6 +61,9 @@ class Ranking:
     def hits(
         self, queries: Sequence[Query], limit: int, cutoff: bool, offset: int = 0, fold: bool = False
     ) -> Iterator[Ranked]:
+        if not len(self.view):
+            yield from (Ranked([], np.empty(0)) for _ in queries)
+            return
         aims = [Aim(query.vectors, float(query.terms.hub_weight[0]), query.scores) for query in queries]
         for query, shortlist in zip(queries, self.view.shortlists(aims), strict=True):
             yield self._best(query, self._filtered(shortlist), limit, cutoff, offset, fold)

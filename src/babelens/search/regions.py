@@ -76,8 +76,7 @@ class Regions:
     def _embed(self, picture: tuple[str, list[Path]]) -> tuple[str, Vectors] | None:
         key, paths = picture
         for path in paths:
-            with self.database.reading() as db:
-                source = catalogue.source_of(db, path)
+            source = catalogue.read_source(self.database, path)
             with suppress(BadImage):
                 # Read once and checked: a file that was edited since it was indexed shows another picture.
                 if content_key(data := carried(source)) == key:

@@ -43,20 +43,12 @@ class Searcher:
     ) -> list[list[Hit]]:
         check_page(limit, offset)
         with self.ranking(chosen) as ranking:
-            return (
-                [found.hits for found in ranking.hits(queries, limit, cutoff, offset, fold)]
-                if len(ranking.view)
-                else [[] for _ in queries]
-            )
+            return [found.hits for found in ranking.hits(queries, limit, cutoff, offset, fold)]
 
     def ranked(self, query: Query, chosen: Filter, count: int, fold: bool) -> Ranked:
         """The best hits however poor, for a second look."""
         with self.ranking(chosen) as ranking:
-            return (
-                next(ranking.hits([query], count, False, 0, fold))
-                if len(ranking.view)
-                else Ranked([], np.empty(0))
-            )
+            return next(ranking.hits([query], count, False, 0, fold))
 
     def item_vector(self, item: str, chosen: Filter) -> Vectors:
         with self.database.reading() as db:

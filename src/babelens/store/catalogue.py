@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from babelens.errors import BadInput
 from babelens.store.attributes import listed, term
-from babelens.store.database import Connection, first, rows_for
+from babelens.store.database import Connection, Database, first, rows_for
 from babelens.store.folders import delete_unused
 from babelens.store.paths import UPLOAD, rootless_within
 
@@ -88,6 +88,12 @@ def source_of(db: Connection, path: Path) -> Path | bytes:
     if not (name := os.fsencode(path)).startswith(UPLOAD):
         return path
     return bytes(first(db, "SELECT data FROM uploads WHERE path = ?", [name]) or b"")
+
+
+def read_source(database: Database, path: Path) -> Path | bytes:
+    """`source_of` in a transaction of its own, so that none stays open while the picture is worked on."""
+    with database.reading() as db:
+        return source_of(db, path)
 
 
 def delete(db: Connection, items: Sequence[str]) -> list[str]:

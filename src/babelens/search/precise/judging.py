@@ -48,8 +48,7 @@ class Judge:
     def _verdict(self, hit: Hit, question: str) -> float:
         """NaN if none of its files can be read."""
         for path in hit.paths:
-            with self.database.reading() as db:
-                source = catalogue.source_of(db, path)
+            source = catalogue.read_source(self.database, path)
             try:
                 return _model().log_odds_of_yes(source, question)
             except BadImage:
