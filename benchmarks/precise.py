@@ -4,7 +4,7 @@ python benchmarks/precise.py DATA SCRATCH [PART...]
 
 The parts are captions:LANG, judge:LANG, judge_alone:LANG, products, objects, rare:LANG, steady, history
 and latency.
-Captions are searched among 150 photos of dogs from photos-dev, which are few but hard to tell apart.
+Captions are searched among 300 photos of dogs and boys from photos-dev, which are hard to tell apart.
 With PHOTOS=all in the environment, they are searched among all 964.
 MODEL=FOLDER measures a re-ranker that `babelens train rerank` wrote, as a part of precise search.
 
@@ -114,8 +114,9 @@ def average_precision(right):
 
 def captioned(lang):
     rows = table("photos-dev/captions.tsv")
-    dogs = sorted(row["image"] for row in rows if row["lang"] == "en" and "dog" in row["caption"].lower())
-    images = None if os.environ.get("PHOTOS") == "all" else tuple(dogs[:150])
+    english = sorted((row["image"], row["caption"].lower()) for row in rows if row["lang"] == "en")
+    alike = dict.fromkeys(image for word in ("dog", "boy") for image, caption in english if word in caption)
+    images = None if os.environ.get("PHOTOS") == "all" else tuple(alike)[:300]
     chosen = [row for row in rows if row["lang"] == lang and (not images or row["image"] in images)]
     return library_of("photos-dev", images), [(row["caption"], {row["image"]}, ()) for row in chosen]
 
