@@ -1,6 +1,6 @@
 """What each published training method adds to the same recipe without it.
 
-python benchmarks/training_methods.py DATA SCRATCH [sigrot|negatives|words|domains ...]
+python benchmarks/training_methods.py DATA SCRATCH [sigrot|stages|negatives|words|domains ...]
 
 DATA holds `photos-train`, `photos-dev` and `photos-vi`, as docs/figures.md describes. The students are small
 and mostly frozen, so that once their states are cached a run of hundreds of steps takes seconds. Settings
@@ -23,6 +23,7 @@ from babelens.training.recipes.schema import DataRecipe
 from babelens.work import batched
 
 FEW = 1000
+MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 STUDENT = ["image.side=112", "text.trained_layers=0", "dimensions=256"]
 """Over `clip-sigrot --small`: DINOv2-small at half its resolution and multilingual MiniLM, both frozen."""
@@ -50,8 +51,21 @@ def sigrot(data, scratch):
     )
 
 
+def stages(data, scratch):
+    """All three, with the top layer of each tower trained. Without them, InfoNCE takes as many steps."""
+    small = ["image.model=facebook/dinov2-small", "image.side=84", "image.trained_layers=1", "dimensions=256"]
+    small += [f"text.model={MINILM}", "text.trained_layers=1", "batch_size=32"]
+    no_first, no_last = (f"stages.{name}.epochs=0" for name in ("alone", "hardest"))
+    Trial("stages", few_table(data, scratch), {"cs": (data / "photos-dev", "cs")}, scratch).compare(
+        {
+            "InfoNCE throughout": ("three-stage", [*small, no_first, no_last, "stages.together.epochs=10"]),
+            "Three stages": ("three-stage", [*small, "stages.alone.epochs=2"]),
+        }
+    )
+
+
 def negatives(data, scratch):
-    """The last two of the three stages. The first needs towers that are not frozen."""
+    """The last two of the three stages, on frozen towers."""
     last = [*CLIP, "stages.align.epochs=7", "stages.last={epochs=3, rate_factor=0.5}"]
     czech(data, scratch).compare(
         {
@@ -67,15 +81,10 @@ def negatives(data, scratch):
 
 def words(data, scratch):
     """Few captions, with the text tower's top layer trained."""
-    corpus, test = czech_corpus(data, scratch), (data / "photos-dev", "cs")
-    rows = [
-        {"image": picture.image.path, "lang": "cs", "caption": captions[0].text, "split": split}
-        for split, images in {"val": corpus.held_out, "train": corpus.training[:FEW]}.items()
-        for picture, _, captions in corpus.examples(images)
-    ]
+    test = data / "photos-dev", "cs"
     few = [*CLIP, "text.trained_layers=1", "text.maskings=4", "batch_size=32", "optimiser.rate=1e-3"]
     few += ["image.head_rate=1e-3", "text.head_rate=1e-3", "stages.align.epochs=6"]
-    table = write_table(scratch / "few.tsv", rows)
+    table = few_table(data, scratch)
     Trial("words", table, {"cs": test}, scratch, lambda towers: guessed(towers, test)).compare(
         {
             "InfoNCE": ("clip-sigrot", few),
@@ -116,6 +125,16 @@ def czech_table(data, scratch):
     if not (file := scratch / "czech.tsv").exists():
         write_table(file, [row_of(s) for s in read_dataset(data / "photos-train") if s.lang == "cs"])
     return file
+
+
+def few_table(data, scratch):
+    corpus = czech_corpus(data, scratch)
+    rows = [
+        {"image": picture.image.path, "lang": "cs", "caption": captions[0].text, "split": split}
+        for split, images in {"val": corpus.held_out, "train": corpus.training[:FEW]}.items()
+        for picture, _, captions in corpus.examples(images)
+    ]
+    return write_table(scratch / "few.tsv", rows)
 
 
 def czech_corpus(data, scratch):
@@ -180,6 +199,8 @@ def faded(photo, name):
 
 
 if __name__ == "__main__":
-    experiments = {experiment.__name__: experiment for experiment in (sigrot, negatives, words, domains)}
+    experiments = {
+        experiment.__name__: experiment for experiment in (sigrot, stages, negatives, words, domains)
+    }
     for name in sys.argv[3:] or experiments:
         experiments[name](*(Path(path).resolve() for path in sys.argv[1:3]))

@@ -47,7 +47,7 @@ class RerankerObjective(Objective):
             f"Only precise searches use the re-ranker. Its folder refers to {parent.name}, and needs it."
         ]
         self.shortlists = Shortlists(self.model, corpus, settings.candidates, recipe.cache, progress)
-        self.weights = nn.ParameterDict(_start(self._centre(), settings.width))
+        self.weights = nn.ParameterDict(starting_weights(self._centre(), settings.width, 1 + len(REGIONS)))
         self.weights["centre"].requires_grad_(False)
         self.to(runtime.device)
         self.temperature = self._fitted_temperature()
@@ -121,7 +121,7 @@ class RerankerObjective(Objective):
         return min(tried, key=lambda temperature: listwise(scores / temperature, right).sum().item())
 
 
-def _start(centre: Tensor, width: int) -> dict[str, Tensor]:
+def starting_weights(centre: Tensor, width: int, views: int) -> dict[str, Tensor]:
     """The outputs are zero, so that an untrained network changes no score."""
     # One projection for both sides keeps the space that they share.
     projection = torch.randn(len(centre), width)
@@ -129,7 +129,7 @@ def _start(centre: Tensor, width: int) -> dict[str, Tensor]:
         "centre": centre,
         "focus": torch.ones(1),
         "roles": torch.zeros(2, width),
-        "places": torch.zeros(1 + len(REGIONS), width),
+        "places": torch.zeros(views, width),
     }
     for side in ("word", "view"):
         weights |= {
