@@ -29,7 +29,7 @@ LEARNER = ["optimiser.rate=0.02", "batch_size=24", "reranker.candidates=8"]
 @pytest.mark.parametrize("seed", range(3))
 def test_numpy_agrees_with_pytorch_and_absent_views_count_for_nothing(seed):
     torch.manual_seed(seed)
-    weights = starting_weights(torch.zeros(16), 8, 1 + len(REGIONS))
+    weights = starting_weights(torch.zeros(16), 8, 13)
     words, views, present = torch.randn(1 + seed, 16) / 4, torch.randn(5, 13, 16) / 4, torch.ones(5, 13)
     present[1, 7:] = 0
     assert not cross_attend(torch, weights, words, views, present).any()
