@@ -118,9 +118,10 @@ class Sqlite:
                     # This needs no shared memory, which a network drive may not offer.
                     copy.execute("PRAGMA locking_mode = EXCLUSIVE")
                     copy.execute("PRAGMA journal_mode = OFF")  # A draft that fails is thrown away.
-                    copy.execute(_LARGE_CACHE)
                     db.backup(copy)  # It copies pages without looking at them.
-                    ((verdict,),) = copy.execute("PRAGMA integrity_check(1)")
+                    # This reads every page and row. `integrity_check` would also look each row up in each
+                    # index, which takes six times as long.
+                    ((verdict,),) = copy.execute("PRAGMA quick_check(1)")
             except sqlite3.OperationalError as error:
                 raise LibraryError(
                     f"Cannot write the backup: {error}. Name a place on a disk with more room."
