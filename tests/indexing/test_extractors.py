@@ -210,3 +210,12 @@ def test_only_what_format_1_decoded_wrongly_is_embedded_again(library, photos):
     assert [library.index().embedded for _ in range(2)] == [1, 0]
     hit = library.search(image=scan)[0]
     assert (hit.id, hit.score) == (id, pytest.approx(1, abs=0.001))
+
+
+def test_a_file_that_catalogue_items_share_is_read_once(library, photos, install):
+    read = []
+    install(Extractor("noted", 1, lambda subject: read.append(subject.name) or []))
+    library.catalogue.put_many([("S", photos / "a.jpg"), ("M", photos / "a.jpg"), ("hat", photos / "b.png")])
+    assert read == ["a.jpg", "b.png"]
+    assert library.facts("S") == library.facts("M") != library.facts("hat")
+    assert library.item("M").taken.year == 2021

@@ -1,7 +1,7 @@
 """Running the extractors that recorded files lack: new, changed and slow ones. Nothing is embedded."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -18,6 +18,7 @@ from babelens.images.urls import StorePath
 from babelens.indexing import extractors, pipeline
 from babelens.indexing.extractors.extractor import Extractor, Subject, extract
 from babelens.indexing.extractors.metadata import METADATA
+from babelens.metadata.facts import Fact
 from babelens.models.model import Model
 from babelens.store.record import facts, files, spaces
 from babelens.store.record.catalogue import catalogued
@@ -37,9 +38,10 @@ _TESTED_TOGETHER = 2048
 
 @dataclass
 class _Work:
-    """What is to be done for one image. A cluster's worker is sent this, and never sees the library."""
+    """What is to be done for one file. A cluster's worker is sent this, and never sees the library."""
 
-    image: Recorded
+    images: list[Recorded]
+    """Several, where catalogue items share the file, as the sizes of a product do."""
     subject: Subject
     extractors: list[Extractor] = field(default_factory=list)
     outcomes: dict[str, Extraction] = field(default_factory=dict)
@@ -107,16 +109,21 @@ class Backfill:
         for some in batched(ids, _READ_TOGETHER):
             with self._database.reading() as db:
                 images, known = files.recorded(db, some), facts.of_images(db, some)
-                sources = [catalogued.source_of(db, image.path) for image in images]
                 space = spaces.space_in(db, "active") if slow else None
                 vectors = spaces.vectors_by_key(db, space, [image.key for image in images]) if space else {}
-            for image, source in zip(images, sources, strict=True):
-                subject = Subject(source, image.name, vector=vectors.get(image.key))
-                subject.facts.update(known[image.id])
-                yield self._planned(_Work(image, subject), slow)
+                works: dict[Hashable, _Work] = {}
+                for image in images:
+                    inputs = _inputs(image, known[image.id])
+                    if inputs not in works:
+                        source = catalogued.source_of(db, image.path)
+                        works[inputs] = _Work([], Subject(source, image.name, vector=vectors.get(image.key)))
+                        works[inputs].subject.facts.update(known[image.id])
+                    works[inputs].images.append(image)
+            for work in works.values():
+                yield self._planned(work, slow)
 
     def _planned(self, work: _Work, slow: Extractor | None) -> _Work:
-        image, subject = work.image, work.subject
+        image, subject = work.images[0], work.subject
         if image.stamp is None and isinstance(subject.source, Path):
             # An imported image has no file. It keeps the facts that it came with, and gains what needs none.
             for extractor in extractors.due(image.versions, slow):
@@ -143,12 +150,13 @@ class Backfill:
 
     def _save(self, batches: Iterable[list[_Work]], stage: str, total: int) -> int:
         """Returns how many images an extractor ran on."""
-        ready: list[_Work] = []
+        ready: list[tuple[Recorded, _Work]] = []
         saved_at, count = time.monotonic(), 0
+        done = ((image, work) for batch in batches for work in batch for image in work.images)
         try:
-            for work in tracked(chain.from_iterable(batches), stage, total, self._progress):
+            for image, work in tracked(done, stage, total, self._progress):
                 if work.outcomes:
-                    ready.append(work)
+                    ready.append((image, work))
                 if work.outcomes and work.extractors:
                     count += 1
                 if time.monotonic() - saved_at > pipeline.SAVE_SECONDS:
@@ -158,16 +166,20 @@ class Backfill:
             self._store(ready)
         return count
 
-    def _store(self, ready: list[_Work]) -> None:
+    def _store(self, ready: list[tuple[Recorded, _Work]]) -> None:
         if not ready:
             return
         with self._database.writing() as db:
             # Another run may have recorded a change to one of the files meanwhile.
-            now = {image.id: image for image in files.recorded(db, [work.image.id for work in ready])}
-            facts.put(
-                db, {work.image.id: work.outcomes for work in ready if now.get(work.image.id) == work.image}
-            )
+            now = {image.id: image for image in files.recorded(db, [image.id for image, _ in ready])}
+            facts.put(db, {image.id: work.outcomes for image, work in ready if now.get(image.id) == image})
             files.mark_unpaired(db)  # Which RAW file goes with which JPEG depends on their dates.
+
+
+def _inputs(image: Recorded, known: dict[str, list[Fact]]) -> Hashable:
+    """All that decides which extractors run on an image, and what they find."""
+    file = image.path, image.name, image.key, image.stamp, image.sidecars, image.offline
+    return file, tuple(image.versions.items()), tuple(chain(*known.values()))
 
 
 def _run(batch: list[_Work]) -> list[_Work]:
