@@ -1,7 +1,7 @@
 """What a caller hands to the catalogue, and what comes back."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
@@ -59,16 +59,17 @@ def check_id(item: object) -> None:
         raise BadInput(f"Ids that start with {PHOTO!r} belong to the photos of folders. Choose another.")
 
 
-def sources_of(entry: Entry) -> list[Path | bytes]:
+def sources_of(entry: Entry, resolve: Callable[[Path], Path]) -> list[Path | bytes]:
+    """`resolve` follows the links in a folder's path. The file itself may stay a link."""
     if entry.images is None:
         return []
     images = entry.images if isinstance(entry.images, list | tuple) else [entry.images]
     if len(images) > MAX_IMAGES:
         raise TooLarge(f"The item has {len(images)} images. Give it at most {MAX_IMAGES}.")
-    return list(dict.fromkeys(map(_source, images)))
+    return list(dict.fromkeys(_source(image, resolve) for image in images))
 
 
-def _source(image: Any) -> Path | bytes:
+def _source(image: Any, resolve: Callable[[Path], Path]) -> Path | bytes:
     if getattr(image, "ndim", 0) or hasattr(image, "getpixel"):  # An array, or a Pillow image.
         from babelens.images.in_memory import as_file
 
@@ -82,4 +83,4 @@ def _source(image: Any) -> Path | bytes:
     if "://" in str(image):
         raise BadInput(f"{image} is a URL, and none is ever fetched. Download it, and name the file.")
     path = Path(image).expanduser()
-    return path.parent.resolve() / path.name
+    return resolve(path.parent) / path.name

@@ -10,6 +10,7 @@ import stat
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,10 +40,10 @@ _CLUSTER_BATCH = 4096
 _ATTEMPTS = 5
 
 
-class _PreparedEntry(NamedTuple):
-    id: str
+class _Draft(NamedTuple):
+    entry: Entry
     attributes: str
-    names: Collection[str]
+    """As they are to be stored."""
     pictures: dict[Path | bytes, ItemImage]
 
 
@@ -80,37 +81,38 @@ class ItemWriter:
         drafts = []
         with self.database.reading() as db:
             types = AttributeTypes(db)
+            # Most items share their folder, and many their files.
+            resolve, picture_of = cache(Path.resolve), cache(partial(_picture, db))
             for entry in entries:
                 try:
                     check_id(entry.id)
                     attributes = as_json(entry.attributes)
                     if columns is None:
                         attributes = as_json(types.conform(entry.attributes))
-                    pictures = {source: _picture(db, source) for source in sources_of(entry)}
-                    drafts.append(
-                        (entry, _PreparedEntry(entry.id, attributes, entry.attributes.keys(), pictures))
-                    )
+                    pictures = {source: picture_of(source) for source in sources_of(entry, resolve)}
+                    drafts.append(_Draft(entry, attributes, pictures))
                 except BadInput as error:
                     report.skipped.append(Refused(entry.id, str(error)))
         if not drafts:
             return []
         live, usable = self._spaces()
-        wanted = {picture.key: source for _, draft in drafts for source, picture in draft.pictures.items()}
+        wanted = {picture.key: source for draft in drafts for source, picture in draft.pictures.items()}
         failed: dict[str, str] = {}
         for space, model in usable.items():
             failed |= self._embed(model, space, wanted, report)
         again = []
         with self.database.writing() as db:
             steady = _live(db) == live
-            for entry, draft in drafts:
+            embedded = {key for key in wanted if all(spaces.is_embedded(db, space, key) for space in usable)}
+            for draft in drafts:
                 keys = [picture.key for picture in draft.pictures.values()]
                 if reasons := [failed[key] for key in keys if key in failed]:
-                    report.skipped.append(Refused(draft.id, reasons[0]))
-                elif steady and all(spaces.is_embedded(db, space, key) for space in usable for key in keys):
+                    report.skipped.append(Refused(draft.entry.id, reasons[0]))
+                elif steady and embedded.issuperset(keys):
                     _store(db, draft, columns, report)
                 else:
-                    again.append(entry)
-        backfill.items([draft.id for _, draft in drafts])
+                    again.append(draft.entry)
+        backfill.items([draft.entry.id for draft in drafts])
         return again
 
     def _embed(
@@ -171,19 +173,17 @@ def _unreadable(source: Path | bytes, reason: str) -> str:
     return f"Cannot read {source if isinstance(source, Path) else 'an uploaded image'}: {reason}."
 
 
-def _store(
-    db: Connection, draft: _PreparedEntry, columns: Collection[str] | None, report: CatalogueReport
-) -> None:
-    old = catalogued.attributes_of(db, draft.id)
-    attributes = draft.attributes
-    if old and columns is not None and old.keys() - draft.names:
+def _store(db: Connection, draft: _Draft, columns: Collection[str] | None, report: CatalogueReport) -> None:
+    item, attributes = draft.entry.id, draft.attributes
+    old = catalogued.attributes_of(db, item)
+    if old and columns is not None and old.keys() - draft.entry.attributes.keys():
         try:
             attributes = merged(old, json.loads(attributes), columns)
         except BadInput as error:
-            report.skipped.append(Refused(draft.id, str(error)))
+            report.skipped.append(Refused(item, str(error)))
             return
-    changed = catalogued.set_attributes(db, draft.id, attributes)
-    changed |= catalogued.set_pictures(db, draft.id, list(draft.pictures.values()))
+    changed = catalogued.set_attributes(db, item, attributes)
+    changed |= catalogued.set_pictures(db, item, list(draft.pictures.values()))
     for source, picture in draft.pictures.items():
         if isinstance(source, bytes):
             catalogued.keep_upload(db, picture.path, source)
