@@ -37,6 +37,11 @@ def test_filters(library, table):
         library.count(where="color=red")
 
 
+def test_a_filter_on_true_is_not_taken_for_one_on_1(library, table):
+    library.catalogue.update_many({"B": {"sale": True}, "C": {"sale": 1}})
+    assert (found(library, where={"sale": True}), found(library, where={"sale": 1})) == ({"B"}, {"C"})
+
+
 def test_a_bad_or_cut_feed_harms_nothing(library, table):
     table.write_text(TABLE[:-2].replace("a.jpg;red", "gone.jpg;red"))
     report = library.catalogue.load(table, sync=True)

@@ -46,6 +46,8 @@ class Condition:
     sign: str
     values: tuple[Any, ...]
     """Any one of them will do. A range has one."""
+    types: tuple[type, ...]
+    """Those of the values. Searches keep what an equal filter passed, and to Python, True equals 1."""
 
     def where(self, db: Connection, few: bool, scope: Clause | None = None) -> Clause:
         """With `few`, the SQL looks at each row's own values instead of listing all matches.
@@ -208,7 +210,7 @@ def _condition(name: str, sign: str, values: list[Any]) -> Condition:
         wanted = "one number such as 49.95, or a date such as 2024-05-17"
     if not usable:
         raise BadInput(f"{name} {sign} {values!r:.60} cannot be tested. Give {wanted}.")
-    return Condition(name, sign, tuple(values))
+    return Condition(name, sign, tuple(values), tuple(map(type, values)))
 
 
 def _number(value: object) -> float | None:
