@@ -138,6 +138,11 @@ def test_an_unknown_item_is_named(filled):
         filled.tag(items=["sku"])
 
 
+def test_an_item_without_a_picture_is_passed_over(filled):
+    filled.catalogue.put("gift card")
+    assert len(list(filled.tag(items=filled.ids()))) == 5
+
+
 def test_an_empty_library_has_no_tags(library):
     assert [*library.tag(), *library.tag(["dog"]), *library.count_tags(), *library.translate_tags("de")] == []
     assert library.count(tags="dog") == 0

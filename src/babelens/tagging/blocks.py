@@ -7,11 +7,10 @@ from itertools import chain
 
 import numpy as np
 
-from babelens.errors import NotFound
 from babelens.store.record.database import Connection, Database
 from babelens.store.record.queries import searchable
 from babelens.store.record.queries.filters import Filter, Pictures
-from babelens.store.record.queries.items import Item, item_contents, read_items
+from babelens.store.record.queries.items import Item, item_contents, read_item, read_items
 from babelens.store.record.spaces import Space
 from babelens.vectors import Array
 from babelens.work import Progress, batched
@@ -46,8 +45,9 @@ def item_blocks(
     """
     with database.reading() as db:
         contents = item_contents(db, chosen, ids)
-    if unknown := [id for id in ids or () if id not in contents]:
-        raise NotFound(f"The library has no item {unknown[0]!r}.")
+        for id in ids or ():
+            if id not in contents:
+                read_item(db, id, chosen)  # Raises, unless it is an item that has no picture.
 
     def read() -> Iterator[ItemBlock]:
         done = 0
