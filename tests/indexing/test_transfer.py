@@ -237,3 +237,11 @@ def test_the_commands(filled, babelens, tmp_path, tiny_model):
     exported = babelens("export", file, "--where", "size=41", "--library", filled.path, "--json")
     imported = babelens("import", file, "--library", target, "--model", tiny_model, "--json")
     assert exported.records[0]["exported"] == imported.records[0]["added"] == 2
+
+
+def test_a_row_with_only_an_id_leaves_the_items_attributes(library, tmp_path):
+    library.catalogue.put("gift card", attributes={"price": 20})
+    library.export(file := tmp_path / "ids.parquet")
+    pq.write_table(pq.read_table(file).drop_columns("attributes"), file)
+    assert library.import_(file).unchanged == 1
+    assert library.item("gift card").attributes == {"price": 20}

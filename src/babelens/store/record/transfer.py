@@ -103,11 +103,18 @@ def merge_pictureless(db: Connection, rows: Sequence[Row]) -> list[Outcome]:
     outcomes: list[Outcome] = []
     for row in rows:
         is_new = catalogued.attributes_of(db, row.owner) is None
-        if catalogued.set_attributes(db, row.owner, row.attributes or "{}"):
+        if _take_attributes(db, row):
             outcomes.append("added" if is_new else "updated")
         else:
             outcomes.append("unchanged")
     return outcomes
+
+
+def _take_attributes(db: Connection, row: Row) -> bool:
+    """Returns whether they change. A row without any leaves those of a known item as they are."""
+    if not row.attributes and catalogued.attributes_of(db, row.owner) is not None:
+        return False
+    return catalogued.set_attributes(db, row.owner, row.attributes or "{}")
 
 
 @dataclass
@@ -202,9 +209,8 @@ class Merge:
             image = _Image(key, row.id or PHOTO + key, old.number if old else None, row.type)
             self._images[place] = self._changed[place] = image
             changed = True
-        # A row without attributes leaves those of a known item as they are.
-        if row.owner != PHOTO and (row.attributes or catalogued.attributes_of(self._db, row.owner) is None):
-            changed |= catalogued.set_attributes(self._db, row.owner, row.attributes or "{}")
+        if row.owner != PHOTO:
+            changed |= _take_attributes(self._db, row)
         if not old:
             return "added"
         return "updated" if changed else "unchanged"
