@@ -253,7 +253,7 @@ def test_a_task_takes_a_gpu_with_its_share_of_cores():
 
 def test_a_key_set_agrees_with_a_set():
     keys = [Random(seed).randbytes(16).hex() for seed in range(200)]
-    known = KeySet([*keys[:100], "imported"])
+    known = KeySet([*keys[:100], "imported", keys[100] + "0" * 32])
     assert [key in known for key in keys] == [True] * 100 + [False] * 100
     assert keys[0] not in KeySet([])
 

@@ -24,7 +24,8 @@ class KeySet:
     """Content keys as one sorted array, which all workers on a machine share without a copy."""
 
     def __init__(self, keys: Iterable[str]) -> None:
-        self._keys = np.fromiter((key.encode() for key in keys), "S32")
+        # An imported key may be longer. Cut short, a whole SHA-256 would pass for its file's own key.
+        self._keys = np.fromiter((key.encode() for key in keys if len(key) <= 32), "S32")
         self._keys.sort()
 
     def __contains__(self, key: str) -> bool:
