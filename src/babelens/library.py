@@ -17,7 +17,7 @@ from babelens.errors import BadInput, ModelError, ModelMismatch, NotFound
 from babelens.images.thumbnails import thumbnail
 from babelens.indexing import roots
 from babelens.indexing.catalogue import Catalogue
-from babelens.indexing.choice import ModelChoice
+from babelens.indexing.choice import ModelChoice, empty_space
 from babelens.indexing.extractors import printed
 from babelens.indexing.extractors.printed import ReadText
 from babelens.indexing.indexer import Indexer, Stopped
@@ -57,7 +57,6 @@ from babelens.store.record.queries.items import (
     read_item,
 )
 from babelens.store.record.queries.status import Status, count_images, read_status
-from babelens.store.record.spaces import Space
 from babelens.tagging.describing import Caption
 from babelens.tagging.labels import Labels
 from babelens.tagging.stored import StoredTags
@@ -505,8 +504,9 @@ class Library:
             space = spaces.space_in(db, "active")
             self._database.drop_stale(db)
         searcher = self._current
-        if searcher is None or searcher.space != space:
+        # A library that has no space yet keeps its searcher too, and with that its tagger.
+        if searcher is None or (space and space != searcher.space):
             model = self._models.to_search(space)
-            empty = Space(0, model.identity.space, model.name, model.identity.dimensions)
-            searcher = self._current = Searcher(self._database, space or empty, model, self._progress)
+            searcher = Searcher(self._database, space or empty_space(model), model, self._progress)
+            self._current = searcher
         return searcher

@@ -148,6 +148,12 @@ def test_an_empty_library_has_no_tags(library):
     assert library.count(tags="dog") == 0
 
 
+def test_an_empty_library_keeps_its_tagger_until_it_is_filled(library, photos):
+    assert library._tags() is library._tags()
+    library.index(photos)
+    assert len(list(library.tag())) == 5
+
+
 def test_an_item_has_each_tag_at_its_surest(library, photos):
     files = [photos / "a.jpg", photos / "b.png"]
     library.catalogue.put("sku", files)

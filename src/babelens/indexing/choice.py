@@ -11,6 +11,11 @@ from babelens.store.record.spaces import Space
 from babelens.work import Progress
 
 
+def empty_space(model: Model) -> Space:
+    """Stands in for the space of a library that has none yet."""
+    return Space(0, model.identity.space, model.name, model.identity.dimensions)
+
+
 class ModelChoice:
     def __init__(self, asked: str | None, progress: Progress, store: PackStore = HOME) -> None:
         self._progress, self._pack_store = progress, store

@@ -10,7 +10,7 @@ import numpy as np
 
 from babelens.errors import ModelMismatch
 from babelens.indexing import parquet
-from babelens.indexing.choice import ModelChoice
+from babelens.indexing.choice import ModelChoice, empty_space
 from babelens.indexing.item_writer import begin_first_space
 from babelens.indexing.refresh import IndexReport
 from babelens.models.model import Model
@@ -34,9 +34,7 @@ def export(
     database: Database, models: ModelChoice, output: OutputFile, chosen: Filter, progress: Progress
 ) -> int:
     with database.reading() as db:
-        if not (space := spaces.space_in(db, "active")):
-            model = models.to_fill(None)
-            space = Space(0, model.identity.space, model.name, model.identity.dimensions)
+        space = spaces.space_in(db, "active") or empty_space(models.to_fill(None))
         total = count_images(db) if chosen == Filter() else None
         batches = transfer.read(db, space, chosen, parquet.BATCH)
         return parquet.write(output, space, _tracked(batches, "Exporting", total, progress))
