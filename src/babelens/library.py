@@ -37,7 +37,7 @@ from babelens.search.planning import Request
 from babelens.search.rescorers.personalisation import Personalisation
 from babelens.search.rescorers.rescoring import Rescorers, Rescoring, rescorers_named
 from babelens.search.rescorers.understanding import Understanding, understand
-from babelens.search.searcher import Paging, Searcher
+from babelens.search.searcher import Paging, Searcher, sort_order
 from babelens.store import index
 from babelens.store.record import spaces
 from babelens.store.record.catalogue import catalogued
@@ -389,7 +389,7 @@ class Library:
     def ids(self, sort: str = "newest", **filters: Unpack[Filters]) -> list[str]:
         """The id of every item. `sort` is as for `search`."""
         with self._database.reading() as db:
-            return sorted_ids(db, self._filter(filters), sort, sys.maxsize)
+            return sorted_ids(db, self._filter(filters), sort_order(sort) or "newest", sys.maxsize)
 
     def count(self, **filters: Unpack[Filters]) -> int:
         """How many items there are. `len` counts their files."""

@@ -67,3 +67,8 @@ def test_what_is_no_cursor_is_refused(library):
     for text in ["2", "é", *encoded]:
         with pytest.raises(BadInput, match="is no cursor"):
             library.browse(after=text)
+
+
+def test_ids_take_the_orders_that_a_search_takes(library):
+    add(library, [("old", 1, 1, "jpeg"), ("new", 2, 2, "jpeg")])
+    assert library.ids("relevance") == library.ids("Newest") == library.ids("OLDEST")[::-1] == ["new", "old"]

@@ -47,6 +47,13 @@ _SORTED_WITHOUT_CUTOFF = 200
 """Without a cut-off every picture matches, so only this many of the best are sorted and counted in facets."""
 
 
+def sort_order(sort: str | None) -> str | None:
+    """None for relevance. An attribute's name stays as it was written."""
+    if sort is None or sort.lower() == "relevance":
+        return None
+    return sort.lower() if sort.lower() in ("newest", "oldest") else sort
+
+
 @dataclass(frozen=True)
 class Paging:
     limit: int = 20
@@ -59,9 +66,7 @@ class Paging:
     @classmethod
     def of(cls, limit: int, offset: int, cutoff: bool, fold: bool, sort: str | None) -> "Paging":
         check_page(limit or _EVERY_HIT, offset)
-        if sort is not None and sort.lower() in ("relevance", "newest", "oldest"):
-            sort = None if sort.lower() == "relevance" else sort.lower()
-        return cls(limit or _EVERY_HIT, offset, cutoff, fold, sort)
+        return cls(limit or _EVERY_HIT, offset, cutoff, fold, sort_order(sort))
 
     @property
     def end(self) -> int:
