@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Protocol
 
 from babelens.metadata.facts import Fact
@@ -104,16 +104,10 @@ def matched_words(item: Item, facts: Sequence[Fact], sought: Collection[HasWord]
     """The item's facts and attributes that hold any of the words, those with the most first."""
     counts = {}
     for source, text, detail in _texts(item, facts):
-        terms = _filed_under(source, text)
+        terms = words.filed_under(source, text)
         if count := len({word.term for word in sought if word.is_among(terms, source)}):
             counts[Matched(source.removeprefix(words.ATTRIBUTE), text, _box(detail))] = count
     return sorted(counts, key=lambda reason: -counts[reason])[:_MOST_REASONS]
-
-
-@lru_cache(maxsize=1024)
-def _filed_under(source: str, text: str) -> frozenset[str]:
-    """The hits of a page share most of their keywords, folders and places."""
-    return frozenset(words.filed_under(source, text))
 
 
 def _texts(item: Item, facts: Sequence[Fact]) -> Iterator[tuple[str, str, str | None]]:

@@ -5,7 +5,8 @@ A word's field says where it came from: a fact's kind, `ID`, or `ATTRIBUTE` and 
 """
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from babelens.digests import short_digest
@@ -69,11 +70,14 @@ def rebuild(db: Connection) -> None:
         file_images(db, [], db.execute(query, [start, start + 10_000]).fetchall())
 
 
-def filed_under(field: str, text: str) -> Collection[str]:
+@lru_cache(maxsize=1024)  # Neighbouring files, and a page's hits, share most keywords, folders and places.
+def filed_under(field: str, text: str) -> frozenset[str]:
     terms = index_words(text)
     if field == PRINTED:
-        return [PRINTED_MARK + term for term in terms]
-    return (*terms, whole_term(text)) if terms and field.startswith(_NAMING) else terms
+        return frozenset(PRINTED_MARK + term for term in terms)
+    if terms and field.startswith(_NAMING):
+        terms.add(whole_term(text))
+    return frozenset(terms)
 
 
 def whole_term(text: str) -> str:
