@@ -30,6 +30,9 @@ _MOST_SPELLINGS = 12
 Spelling = tuple[HasWord, ...]
 """A word or a phrase in one language. All of it must be there."""
 
+Occurring = Callable[[Sequence[HasWord]], set[HasWord]]
+"""Those of the words that the library has anywhere."""
+
 
 class Tier(NamedTuple):
     """Items that match by their words. They are relevant whatever their pictures show."""
@@ -53,8 +56,7 @@ class FullText:
     """For one search."""
 
     library_has: Callable[[Match], bool]
-    occurring: Callable[[Sequence[HasWord]], set[HasWord]]
-    """Those of the words that the library has anywhere."""
+    occurring: Occurring
     lang: str | None
     sought: set[HasWord] = field(default_factory=set)
     """Every word that was looked for and occurs, for telling what matched."""
@@ -97,9 +99,13 @@ class FullText:
         spellings = _own_spellings(phrase)
         for concept in sorted(concepts_named(phrase, self.lang)):
             spellings += translations(concept)
-        present = self.occurring(list({word: None for spelling in spellings for word in spelling}))
-        found = [spelling for spelling in spellings if spelling and present.issuperset(spelling)]
-        return list(dict.fromkeys(found))[:_MOST_SPELLINGS]
+        return present(spellings, self.occurring)[:_MOST_SPELLINGS]
+
+
+def present(spellings: Sequence[Spelling], occurring: Occurring) -> list[Spelling]:
+    """Those whose words all occur, each once."""
+    found = occurring([word for spelling in spellings for word in spelling])
+    return [spelling for spelling in dict.fromkeys(spellings) if spelling and found.issuperset(spelling)]
 
 
 def segments(query: Phrases) -> Iterator[range]:

@@ -12,7 +12,7 @@ from babelens.errors import BadInput
 from babelens.models.model import Model, clean
 from babelens.models.terms import Terms
 from babelens.search.arguments import check_terms, checked_vector, image_source
-from babelens.search.fulltext import EXACT_BONUS, ID_BONUS, WORDS_BONUS, FullText, Tier
+from babelens.search.fulltext import EXACT_BONUS, ID_BONUS, WORDS_BONUS, FullText, Occurring, Tier
 from babelens.search.parsing import Constraints, ParsedQuery, Parser, Part
 from babelens.search.parsing.wording import concepts_named, is_english
 from babelens.search.printed import PrintedText
@@ -101,7 +101,7 @@ class Planner:
     subjects: Callable[[], Subjects]
     item_vector: Callable[[str], Vectors]
     library_has: Callable[[Match], bool]
-    occurring: Callable[[Sequence[HasWord]], set[HasWord]]
+    occurring: Occurring
 
     def plans(self, requests: Sequence[Request]) -> list[Plan]:
         """Their texts are embedded together, which is faster."""

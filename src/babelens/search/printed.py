@@ -12,7 +12,16 @@ from babelens.concepts.vocabulary import lineage
 from babelens.models.model import Model
 from babelens.models.multilingual.english import is_common
 from babelens.printed.gate import are_pages
-from babelens.search.fulltext import WORDS_BONUS, Tier, segments, singular_and_plural, translations
+from babelens.search.fulltext import (
+    WORDS_BONUS,
+    Occurring,
+    Spelling,
+    Tier,
+    present,
+    segments,
+    singular_and_plural,
+    translations,
+)
 from babelens.search.parsing import MOST_WORDS, ParsedQuery
 from babelens.search.parsing.phrases import Phrases
 from babelens.search.parsing.wording import concepts_named, is_english, is_ordinary
@@ -39,8 +48,6 @@ _LOOK_ALIKES = (
 _MADE_OF_WORDS = {"document", "screenshot", "poster", "handwriting", "sign", "book", "newspaper", "paper"}
 """Concepts that a picture of nothing but text may really show."""
 
-Spelling = tuple[HasWord, ...]
-
 
 class _Ways(NamedTuple):
     """The ways in which pictures have a text's words."""
@@ -61,7 +68,7 @@ class PrintedText:
     """For one search."""
 
     model: Model
-    occurring: Callable[[Sequence[HasWord]], set[HasWord]]
+    occurring: Occurring
     lang: str | None
     sought: set[HasWord] = field(default_factory=set)
     """The words that were found, for telling which lines matched."""
@@ -150,11 +157,7 @@ class PrintedText:
         return [_spelt([term]) for term in terms if not is_ordinary(term)][:_MOST_SPELLINGS]
 
     def _present(self, spellings: Sequence[Spelling]) -> list[Spelling]:
-        present = self.occurring([word for spelling in spellings for word in spelling])
-        found = [
-            spelling for spelling in dict.fromkeys(spellings) if spelling and present.issuperset(spelling)
-        ]
-        return found[:_MOST_SPELLINGS]
+        return present(spellings, self.occurring)[:_MOST_SPELLINGS]
 
     def _match(self, parts: Iterable[list[Spelling]]) -> Match:
         each = []
