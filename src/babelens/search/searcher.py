@@ -120,19 +120,17 @@ class Searcher:
         count = paging.end + _FOLDING_MARGIN if paging.fold else paging.end
 
         def grouped(db: Connection, candidates: list[Candidate]) -> list[list[Candidate]]:
-            return (
-                folded(db, self.space, candidates, paging.end)
-                if paging.fold
-                else [[one] for one in candidates]
-            )
+            if paging.fold:
+                return folded(db, self.space, candidates, paging.end)
+            return [[one] for one in candidates]
 
         with self._fusion() as fusion:
             db, found = fusion.ranking.db, []
-            for plan, first_candidates in zip(
-                plans, self._candidates(fusion, plans, paging, count), strict=True
-            ):
-                candidates, asked = first_candidates, count
+            first_tries = self._candidates(fusion, plans, paging, count)
+            for plan, first_try in zip(plans, first_tries, strict=True):
+                candidates, asked = first_try, count
                 groups = grouped(db, candidates)
+                # Folding may leave too few for the page.
                 while len(groups) < paging.end and len(candidates) >= asked:
                     asked *= 4
                     candidates = next(self._candidates(fusion, [plan], paging, asked))
@@ -158,15 +156,6 @@ class Searcher:
         with self._fusion() as fusion:
             return self._all_matches(fusion, plan, paging)[0]
 
-    def count(self, plan: Plan, paging: Paging) -> int:
-        if not _is_cut(plan, paging):  # Then the pictures only decide the order.
-            plan = replace(plan, query=None)
-        return self.count_passing(self.matching(plan, paging), plan)
-
-    def count_passing(self, matching: Filter, plan: Plan) -> int:
-        with self.database.reading() as db:
-            return count_items(db, matching) - len(read_items(db, sorted(plan.examples), matching))
-
     @cached_property
     def _subjects(self) -> Subjects:
         return Subjects(self.model.text_side.concepts)
@@ -179,9 +168,9 @@ class Searcher:
     def _all_matches(self, fusion: Fusion, plan: Plan, paging: Paging) -> tuple[Filter, dict[str, Candidate]]:
         """As a filter, with their scores where the pictures had a say."""
         if plan.query is None and plan.is_unwanted is None:
-            ways = [plan.narrowed, *(tier.chosen for tier in plan.tiers)]
             if not plan.tiers:
                 return plan.narrowed, {}
+            ways = [plan.narrowed, *(tier.chosen for tier in plan.tiers)]
             return plan.chosen.also(any_of(all_of(way.matches) for way in ways)), {}
         count = _SORTED_WITHOUT_CUTOFF
         if _is_cut(plan, paging):
@@ -227,9 +216,11 @@ class _SearchedMatches:
     def total(self) -> int:
         if self.known_total is not None:
             return self.known_total
-        if _is_cut(self.plan, self.paging):
-            return self.searcher.count_passing(self._matching, self.plan)
-        return self.searcher.count(self.plan, self.paging)
+        if not _is_cut(self.plan, self.paging):  # Then the pictures only decide the order.
+            return replace(self, plan=replace(self.plan, query=None)).total()
+        matching, examples = self._matching, sorted(self.plan.examples)
+        with self.searcher.database.reading() as db:
+            return count_items(db, matching) - len(read_items(db, examples, matching))
 
     def understood(self) -> bool:
         shows = self.plan.parsed.shows[:MAX_TEXT]
@@ -237,7 +228,7 @@ class _SearchedMatches:
 
     def undated(self) -> int:
         plan = self.plan.for_undated()
-        return self.searcher.count(plan, self.paging) if plan else 0
+        return _SearchedMatches(self.searcher, plan, self.paging, None).total() if plan else 0
 
     def facets(self, limit: int) -> Facets:
         matching = self._matching
