@@ -92,6 +92,16 @@ class _Draft:
     texts: list[Term] = field(default_factory=list)
     """What is left of them for the text tower."""
 
+    @property
+    def weights(self) -> list[float]:
+        """Of the texts, images, items and vector, in that order."""
+        weights = [weight for _, weight in (*self.texts, *self.request.images, *self.request.items)]
+        return weights if self.request.vector is None else [*weights, 1.0]
+
+    @property
+    def wants_pictures(self) -> bool:
+        return any(weight > 0 for weight in self.weights)
+
 
 @dataclass(frozen=True)
 class Planner:
@@ -140,7 +150,7 @@ class Planner:
             else:
                 texts.append((text, weight))
         draft = _Draft(request, parser.constraints, ParsedQuery("; ".join(shown), tuple(parts)), texts)
-        if not self._wants_pictures(draft):
+        if not draft.wants_pictures:
             if any(weight < 0 for _, weight in (*request.images, *request.items)):
                 raise BadInput(
                     "Nothing to search for. Give a text, an image or a vector with a positive weight."
@@ -155,10 +165,6 @@ class Planner:
             draft.constraints.unwanted_things = []
         return draft
 
-    def _wants_pictures(self, draft: _Draft) -> bool:
-        terms = [*draft.texts, *draft.request.images, *draft.request.items]
-        return draft.request.vector is not None or any(weight > 0 for _, weight in terms)
-
     def _understood(self, draft: _Draft) -> tuple[list[Terms], Understanding]:
         embedded = [self.model.embed_query(text, self.lang) for text, _ in draft.texts]
         wanted = [
@@ -167,12 +173,12 @@ class Planner:
         meaning = Understanding()
         if wanted:
             of_texts = sum(max(weight, 0) for _, weight in draft.texts)
-            share = of_texts / sum(max(weight, 0) for weight in _weights(draft))
+            share = of_texts / sum(max(weight, 0) for weight in draft.weights)
             meaning = understand(wanted, self.model.text_side.concepts, self.lang, share)
         return [query_text.terms for query_text in embedded], meaning
 
     def _query(self, draft: _Draft, terms: list[Terms]) -> Query | None:
-        if not self._wants_pictures(draft):
+        if not draft.wants_pictures:
             return None
         model, request = self.model, draft.request
         vectors = [model.embed_image(image_source(image), request.steady) for image, _ in request.images]
@@ -181,7 +187,7 @@ class Planner:
             vectors.append(checked_vector(request.vector, model.identity.dimensions))
         if vectors:
             terms = [*terms, model.vector_terms(np.stack(vectors))]
-        query = Query.of(Terms.join(terms), np.array(_weights(draft), np.float32), model.calibrated)
+        query = Query.of(Terms.join(terms), np.array(draft.weights, np.float32), model.calibrated)
         bundle = model.text_side.bundle
         if not draft.parsed.shows and bundle and bundle.calibration:
             (wanted,) = unit(query.vectors[:1])
@@ -206,18 +212,14 @@ class Planner:
             lang=self.lang,
         )
         typed = [text for text, weight in request.texts if weight > 0]
-        is_text_alone = len(typed) == 1 and not any(
-            weight > 0 for _, weight in (*request.images, *request.items)
-        )
-        gloss = cache(lambda: self._gloss(draft.parsed.shows))
-        tiers = (
-            self._tiers(plan, typed[0], words, unwanted, gloss)
-            if is_text_alone and request.vector is None
-            else ()
-        )
+        has_examples = any(weight > 0 for _, weight in (*request.images, *request.items))
         printed = PrintedText(self.model, self.occurring, self.lang)
-        if is_text_alone and request.vector is None and printed.exists:
-            tiers += printed.tiers(typed[0], plan.parsed, self.chosen, plan.narrowed, gloss, bool(tiers))
+        tiers: tuple[Tier, ...] = ()
+        if len(typed) == 1 and not has_examples and request.vector is None:  # Words count for a text alone.
+            gloss = cache(lambda: self._gloss(draft.parsed.shows))
+            tiers = self._tiers(plan, typed[0], words, unwanted, gloss)
+            if printed.exists:
+                tiers += printed.tiers(typed[0], plan.parsed, self.chosen, plan.narrowed, gloss, bool(tiers))
         return replace(plan, tiers=tiers, sought=frozenset(words.sought | printed.sought | constraints.words))
 
     def _tiers(
@@ -242,11 +244,8 @@ class Planner:
 
     def _gloss(self, text: str) -> str:
         """The vocabulary knows nouns as dictionaries list them. The gloss knows other words and forms too."""
-        if (
-            not self.model.text_side.bridge
-            or is_english(text)
-            or not 0 < len(words_of(text)) <= _MOST_GLOSSED
-        ):
+        is_short = 0 < len(words_of(text)) <= _MOST_GLOSSED
+        if not self.model.text_side.bridge or not is_short or is_english(text):
             return ""
         return self.model.parse_text(text, self.lang).english
 
@@ -263,9 +262,3 @@ class Planner:
                 sorted(senses & known.keys()) or self.model.text_terms([thing], self.lang).vectors[0]
             )
         return self.subjects().detector(meant, wanted.vectors[0] if wanted else None)
-
-
-def _weights(draft: _Draft) -> list[float]:
-    request = draft.request
-    weights = [weight for _, weight in (*draft.texts, *request.images, *request.items)]
-    return weights if request.vector is None else [*weights, 1.0]

@@ -5,7 +5,7 @@ import string
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from babelens.concepts.vocabulary import lineage
@@ -73,7 +73,7 @@ class PrintedText:
     sought: set[HasWord] = field(default_factory=set)
     """The words that were found, for telling which lines matched."""
 
-    @cached_property
+    @property
     def exists(self) -> bool:
         return bool(self.occurring([_word("", prefix=True)]))
 
