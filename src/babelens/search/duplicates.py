@@ -9,19 +9,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from itertools import chain, starmap
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
-from babelens.albums import AlbumFiles
 from babelens.errors import BadImage
 from babelens.images.formats import VIDEO
 from babelens.images.likeness import Miniature, same_picture
 from babelens.search.folding import seem_same
-from babelens.search.keepers import Neighbours, as_copies, safe_groups
+from babelens.search.keepers import CopyReader, safe_groups
 from babelens.search.partners import PARTNERS, as_points, candidate_pairs, cosines_of
 from babelens.search.searcher import Searcher
 from babelens.store import codec
@@ -45,7 +44,6 @@ _Loader = Callable[[], Miniature | None]
 _BLOCK = 8192
 _MINIATURES_KEPT = 256
 _PAIRS_A_JOB = 16
-_FOLDERS_KEPT = 256
 
 
 def find_copies(
@@ -85,16 +83,14 @@ def library_duplicates(searcher: Searcher, chosen: Filter, progress: Progress) -
 
     An item has only the paths that belong to its group.
     """
+    groups: list[list[PictureFile]] = []
     with searcher.database.reading() as db:
         alike = _alike_files(db, searcher.space, chosen, progress)
-        neighbours, albums = lru_cache(_FOLDERS_KEPT)(Neighbours), AlbumFiles()
+        reader = CopyReader()
         with one_blas_thread:
-            sorted_out = in_parallel(
-                safe_groups, (as_copies(db, files, neighbours, albums) for files in alike)
-            )
-            groups = list(
-                chain.from_iterable(tracked(sorted_out, "Choosing what to keep", len(alike), progress))
-            )
+            sorted_out = in_parallel(safe_groups, (reader.read(db, files) for files in alike))
+            for found in tracked(sorted_out, "Choosing what to keep", len(alike), progress):
+                groups += found
         items = read_items(db, [file.item for group in groups for file in group], chosen)
     return sorted((_as_items(group, items) for group in groups), key=lambda group: group[0].paths[0])
 

@@ -7,9 +7,9 @@ metadata, and the files that go with it. Files are judged as they are now, which
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -42,6 +42,7 @@ _SAME_SIZE = 1.1
 _LEAST_BYTES, _LEAST_BYTES_IF_LARGER = 0.95, 0.4
 """Of a copy's. A first file with fewer has been compressed harder than the copy."""
 _KEEPERS_TRIED = 8
+_FOLDERS_KEPT = 256
 _COPY_MARK = re.compile(
     r"\(\d{1,2}\)| \d\.\w+$|\b(copy|copie|copia|cópia|kopie|kopia|копия|backups?|downloads)\b"
     r"|コピー|副本|복사본",
@@ -176,18 +177,22 @@ class Copy:
         return *(-merit for merit in merits), self.file.path, self.file.item
 
 
-def as_copies(
-    db: Connection, files: Sequence[PictureFile], neighbours: Callable[[Path], Neighbours], albums: AlbumFiles
-) -> list[Copy]:
-    """Without the files of albums, which were copied on purpose and never stand in for an original."""
-    recorded, copies = of_images(db, [file.image for file in files]), []
-    for file in files:
-        if file.path not in albums:
-            facts = list(chain.from_iterable(recorded.get(file.image, {}).values()))
-            copy = Copy(file, source_of(db, file.path), neighbours(file.path.parent), facts)
-            copy.is_linked_to = albums.link_to(file.path)
-            copies.append(copy)
-    return copies
+class CopyReader:
+    """Makes `Copy` objects. It keeps the listings of the latest folders, so use one for a whole job."""
+
+    def __init__(self) -> None:
+        self._neighbours, self._albums = lru_cache(_FOLDERS_KEPT)(Neighbours), AlbumFiles()
+
+    def read(self, db: Connection, files: Sequence[PictureFile]) -> list[Copy]:
+        """Without the files of albums, which were copied on purpose and never stand in for an original."""
+        recorded, copies = of_images(db, [file.image for file in files]), []
+        for file in files:
+            if file.path not in self._albums:
+                facts = list(chain.from_iterable(recorded.get(file.image, {}).values()))
+                copy = Copy(file, source_of(db, file.path), self._neighbours(file.path.parent), facts)
+                copy.is_linked_to = self._albums.link_to(file.path)
+                copies.append(copy)
+        return copies
 
 
 def safe_groups(copies: Iterable[Copy]) -> list[list[PictureFile]]:

@@ -8,15 +8,13 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
-from babelens.albums import AlbumFiles
 from babelens.errors import BabelensError
 from babelens.images.exclusions import is_apple_library
 from babelens.images.listing import stamp
 from babelens.images.urls import Url
-from babelens.search.keepers import Copy, Neighbours, as_copies, can_replace, each_file_once
+from babelens.search.keepers import Copy, CopyReader, can_replace, each_file_once
 from babelens.store.record import files, pairing
 from babelens.store.record.database import Database
 from babelens.store.record.queries.copies import files_of
@@ -24,8 +22,6 @@ from babelens.store.record.queries.filters import Filter
 from babelens.store.record.queries.items import Item, item_contents
 from babelens.store.record.queries.status import Skipped
 from babelens.work import Progress, tracked
-
-_FOLDERS_KEPT = 256
 
 
 @dataclass
@@ -63,13 +59,13 @@ def trash_lesser_copies(
     """The first path of each group stays. The library forgets the files that move."""
     from send2trash import send2trash
 
-    report, albums, neighbours = TrashReport(), AlbumFiles(), lru_cache(_FOLDERS_KEPT)(Neighbours)
+    report, reader = TrashReport(), CopyReader()
     for group in tracked(groups, "Moving to the trash", len(groups), progress):
         with database.reading() as db:
             # Without the search's filters, which may have hidden a link to a file, or an item that uses it.
             contents = item_contents(db, Filter(), [item.id for item in group]).values()
             recorded = files_of(db, sorted(set().union(*contents)), Filter())
-            found = each_file_once(as_copies(db, recorded, neighbours, albums))
+            found = each_file_once(reader.read(db, recorded))
         copies = {copy.file.path: copy for copy in found}
         kept, *lesser = (path for item in group for path in item.paths)
         for path in lesser:
