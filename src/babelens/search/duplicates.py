@@ -27,10 +27,9 @@ from babelens.store import codec
 from babelens.store.record.catalogue.catalogued import source_of
 from babelens.store.record.database import Connection
 from babelens.store.record.queries import searchable
-from babelens.store.record.queries.copies import PictureFile, files_of, held_twice
+from babelens.store.record.queries.copies import PictureFile, files_of, held_twice, may_be_there
 from babelens.store.record.queries.filters import Filter
 from babelens.store.record.queries.items import Item, contents_passing, read_items
-from babelens.store.record.regions import may_be_there
 from babelens.store.record.spaces import Space, fingerprints
 from babelens.vectors import Array, Vectors
 from babelens.work import Progress, batched, in_parallel, one_blas_thread, quiet, tracked

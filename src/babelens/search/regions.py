@@ -18,9 +18,8 @@ from babelens.store import codec
 from babelens.store.record import spaces
 from babelens.store.record.catalogue import catalogued
 from babelens.store.record.database import Database
-from babelens.store.record.queries.copies import PictureFile, files_of
+from babelens.store.record.queries.copies import PictureFile, files_of, may_be_there
 from babelens.store.record.queries.filters import Filter
-from babelens.store.record.regions import having_region, may_be_there, read_regions
 from babelens.store.record.spaces import Space
 from babelens.vectors import Array
 from babelens.work import Progress, batched, in_parallel, tracked
@@ -67,10 +66,9 @@ class Regions:
 
     def fill(self, contents: Sequence[int]) -> int:
         """Compute what these pictures lack. Returns how many gained regions."""
+        kind = "detail" if self.model.has_patch_states else "crop"
         with self.database.reading() as db:
-            done = having_region(
-                db, self.space, contents, "detail" if self.model.has_patch_states else "crop"
-            )
+            done = spaces.having_region(db, self.space, contents, kind)
         gained = 0
         for batch in self._compute([content for content in contents if content not in done]):
             self._save(batch)
@@ -80,7 +78,7 @@ class Regions:
     def _stored(self, contents: Sequence[int]) -> Array:
         distinct, places = np.unique(np.array(contents, np.int64), return_inverse=True)
         with self.database.reading() as db:
-            owners, names, encoded = read_regions(db, self.space, distinct.tolist())
+            owners, names, encoded = spaces.read_regions(db, self.space, distinct.tolist())
         table = no_regions(len(distinct), self.space.dimensions)
         next_detail: dict[int, Iterator[int]] = defaultdict(lambda: count(len(REGIONS)))
         columns = np.array(

@@ -1,4 +1,4 @@
-"""Vector spaces, and the vectors that are stored in them."""
+"""Vector spaces, and the vectors stored in them: of whole pictures, their regions, and videos' moments."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -188,6 +188,19 @@ def count_moments(db: Connection, space: Space, contents: Sequence[int]) -> dict
                     SELECT 1 FROM images {db.indexed_by("images_by_content")}
                     WHERE images.content = vectors.content AND type = '{LIVE}')"""
     return dict(rows_for(db, query, contents, [space.id]))
+
+
+def read_regions(db: Connection, space: Space, contents: Sequence[int]) -> tuple[list[int], list[str], Array]:
+    """For each stored region of these pictures: its picture, its name, and its encoded vector."""
+    query = """SELECT content, part, data FROM vectors
+               WHERE content IN ({keys}) AND space = ? AND part > '' AND second IS NULL"""
+    rows = sorted(rows_for(db, query, list(set(contents)), [space.id]), key=lambda row: row[1])
+    return [row[0] for row in rows], [row[1] for row in rows], unpack(space, [row[2] for row in rows])
+
+
+def having_region(db: Connection, space: Space, contents: Sequence[int], kind: str) -> set[int]:
+    query = "SELECT DISTINCT content FROM vectors WHERE content IN ({keys}) AND space = ? AND part LIKE ?"
+    return {content for (content,) in rows_for(db, query, contents, [space.id, f"{kind} %"])}
 
 
 def vectors_by_key(db: Connection, space: Space, keys: Sequence[str]) -> dict[str, Vectors]:

@@ -1,11 +1,13 @@
 """The files that hold a picture: for reading it again, and for telling which of them are copies."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from babelens.images.urls import StorePath
 from babelens.store.record.database import Connection, rows_for
-from babelens.store.record.paths import absolute
+from babelens.store.record.paths import UPLOAD, absolute
 from babelens.store.record.queries.filters import Filter
 
 
@@ -31,6 +33,11 @@ def files_of(db: Connection, contents: Sequence[int], chosen: Filter) -> list[Pi
                 JOIN contents ON contents.id = content LEFT JOIN roots ON roots.id = root"""
     rows = rows_for(db, query, contents, parameters)
     return [PictureFile(absolute(root, path), *rest) for root, path, *rest in rows]
+
+
+def may_be_there(path: Path) -> bool:
+    """A quick test. An upload is in the record, and asking an object store would take as long as reading."""
+    return isinstance(path, StorePath) or os.fsencode(path).startswith(UPLOAD) or os.path.isfile(path)  # noqa: PTH113  (faster)
 
 
 def held_twice(db: Connection, chosen: Filter) -> list[int]:
