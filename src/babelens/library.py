@@ -57,11 +57,10 @@ from babelens.store.record.queries.items import (
     read_item,
 )
 from babelens.store.record.queries.status import Status, count_images, read_status
-from babelens.tagging.describing import Caption
 from babelens.tagging.labels import Labels
 from babelens.tagging.stored import StoredTags
 from babelens.tagging.tagger import THRESHOLD
-from babelens.tagging.tags import Tag, TagCount, Tagged
+from babelens.tagging.tags import Caption, Tag, TagCount, Tagged
 from babelens.vectors import Vectors
 from babelens.work import Progress, one_blas_thread, quiet
 
@@ -322,8 +321,9 @@ class Library:
         threshold: float = THRESHOLD,
     ) -> list[Tag]:
         """`tag` for an image that need not be in the library."""
-        tagging = self._tags().tagger.tagging(labels, lang, top, threshold)
-        return tagging(self._tags().as_stored(self.embed(images=[image])))[0]
+        stored = self._tags()
+        tagging = stored.tagger.tagging(labels, lang, top, threshold)
+        return tagging(stored.as_stored(self.embed(images=[image])))[0]
 
     def count_tags(
         self, *, lang: str | None = None, items: Sequence[str] | None = None, **filters: Unpack[Filters]

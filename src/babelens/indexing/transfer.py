@@ -12,6 +12,7 @@ from babelens.errors import ModelMismatch
 from babelens.indexing import parquet
 from babelens.indexing.choice import ModelChoice, empty_space
 from babelens.indexing.item_writer import begin_first_space
+from babelens.indexing.pipeline import rounding_for
 from babelens.indexing.refresh import IndexReport
 from babelens.models.model import Model
 from babelens.outputs import OutputFile
@@ -22,7 +23,6 @@ from babelens.store.record.queries.filters import Filter
 from babelens.store.record.queries.status import Skipped, count_images
 from babelens.store.record.spaces import Space
 from babelens.store.record.transfer import Batch, Merge
-from babelens.store.rounding import Rounding
 from babelens.work import Progress
 
 _RECOGNISED = 0.35
@@ -50,7 +50,7 @@ def import_(database: Database, models: ModelChoice, file: Path, progress: Progr
             if not source.space and batch.rows[0].path:
                 _recognise(model, batch, file)
         space = space or begin_first_space(database, models)[0]
-        rounding = Rounding.of(model.correction, model.text_side.typical_queries)
+        rounding = rounding_for(model)
         for batch in _tracked(source.batches(dimensions), "Importing", source.count, progress):
             with database.writing() as db:
                 conformed = _conformed(db, batch)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from babelens.errors import BadInput
+from babelens.indexing.pipeline import rounding_for
 from babelens.models.regions import CROPS
 from babelens.search.searcher import Searcher
 from babelens.store import codec
@@ -17,15 +18,13 @@ from babelens.store.index.archives import LABELS
 from babelens.store.record.queries import searchable
 from babelens.store.record.queries.filters import Filter, Pictures
 from babelens.store.record.queries.items import item_contents
-from babelens.store.rounding import Rounding
 from babelens.tagging.blocks import BLOCK, ItemBlock, item_blocks
-from babelens.tagging.describing import Caption, rank_captions
 from babelens.tagging.naming import named, senses_of, taught_senses
 from babelens.tagging.tag_cache import TagCache, tag_entries
 from babelens.tagging.tagger import THRESHOLD, Tagger, TagLists
-from babelens.tagging.tags import Tag, TagCount, Tagged
+from babelens.tagging.tags import Caption, Tag, TagCount, Tagged
 from babelens.tagging.translating import KeywordTranslator
-from babelens.vectors import Array, Vectors, unit
+from babelens.vectors import Array, Vectors, sigmoid, unit
 from babelens.work import Progress, in_parallel
 
 _CROPS = slice(1, len(CROPS))
@@ -117,24 +116,29 @@ class StoredTags:
 
     def as_stored(self, vectors: Vectors) -> Array:
         """Rounded as indexing would round them, or a tag near the threshold would come and go."""
-        model = self.searcher.model
-        return Rounding.of(model.correction, model.text_side.typical_queries).encode(
-            vectors.astype(np.float64)
-        )
+        return rounding_for(self.searcher.model).encode(vectors.astype(np.float64))
 
     def describe(
         self, image: Path | bytes, captions: Sequence[str] | None, lang: str | None
     ) -> list[Caption]:
+        """The best first."""
         from babelens.tagging.captioning import Captioner
 
+        model = self.searcher.model
         if captions is None:
             Captioner.check_language(lang)
-            captioner = self._captioner
-        vector = self.searcher.model.embed_image(image)
+            captioner = self._captioner  # A missing extra is named before any model loads.
+        elif isinstance(captions, str) or not captions:
+            raise BadInput("Give a list of at least one candidate caption.")
+        vector = model.embed_image(image)[None]
         if captions is None:
-            hints = self.tagger.tagging(None, "en", None, THRESHOLD)(self.as_stored(vector[None]))[0]
+            hints = self.tagger.tagging(None, "en", None, THRESHOLD)(self.as_stored(vector))[0]
             captions = [captioner(image, [tag.label for tag in hints])]
-        return rank_captions(self.searcher.model, vector, captions, lang)
+        terms = model.text_terms(captions, lang)
+        scores = terms.scores(terms.vectors @ vector.T, model.hubness(vector))
+        relevances = sigmoid(terms.log_odds(scores))
+        found = map(Caption, captions, scores.ravel().tolist(), relevances.ravel().tolist())
+        return sorted(found, key=lambda caption: -caption.score)
 
     @cached_property
     def _captioner(self) -> Callable[[Path | bytes, Sequence[str]], str]:

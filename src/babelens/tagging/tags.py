@@ -1,4 +1,4 @@
-"""What tagging returns."""
+"""What tagging and describing return."""
 
 from dataclasses import dataclass
 
@@ -38,3 +38,11 @@ class TagCount:
     count: int
     """Items that have this tag or a narrower one."""
     untranslated: bool
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+    score: float
+    relevance: float
+    """As for a search with this text."""

@@ -32,9 +32,9 @@ class Target:
     progress: Progress
     cluster: Cluster | None = None
 
-    @property
-    def rounding(self) -> Rounding:
-        return Rounding.of(self.model.correction, self.model.text_side.typical_queries)
+
+def rounding_for(model: Model) -> Rounding:
+    return Rounding.of(model.correction, model.text_side.typical_queries)
 
 
 @dataclass
@@ -115,9 +115,12 @@ class Pipeline(Generic[T]):
             spaces.renew_contents(db, self.target.space, contents)
         spaces.add_contents(db, contents)
         embedded = {key: result.embedded for key, result in new.items() if result.embedded}
+        if not embedded:
+            return
+        space, rounding = self.target.space, rounding_for(self.target.model)
         if stills := {key: image.vector for key, image in embedded.items() if not image.moments}:
             vectors = np.stack(list(stills.values()))
-            spaces.add_vectors(db, self.target.space, list(stills), vectors, rounding=self.target.rounding)
+            spaces.add_vectors(db, space, list(stills), vectors, rounding=rounding)
         for key, image in embedded.items():
             if image.moments:
-                spaces.add_moments(db, self.target.space, key, image.moments, self.target.rounding)
+                spaces.add_moments(db, space, key, image.moments, rounding)
