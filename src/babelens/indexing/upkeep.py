@@ -28,7 +28,8 @@ class Upkeep:
 
     def resume(self) -> None:
         """Finish an interrupted erasure, if that needs no waiting. Otherwise it stays for the next try."""
-        self._was_interrupted = self._is_erasing()
+        with self._database.reading() as db:
+            self._was_interrupted = bool(counter(db, _ERASING))
         if self._was_interrupted:
             with suppress(_WouldWait, LibraryError), self._database.exclusive(progress=_never_wait):
                 self._scrub(_never_wait)
@@ -68,10 +69,6 @@ class Upkeep:
                 self._database.copy_to(draft)
         except OSError as error:
             raise LibraryError(f"Cannot write {folder}: {error}. Check permissions and space.") from error
-
-    def _is_erasing(self) -> bool:
-        with self._database.reading() as db:
-            return bool(counter(db, _ERASING))
 
     @contextmanager
     def _erasing(self) -> Iterator[Connection]:

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from babelens.digests import short_digest
 from babelens.errors import BadInput, LibraryError
@@ -23,7 +22,7 @@ class History:
         if not isinstance(profile, str) or not profile.strip() or len(profile) > _LONGEST_NAME:
             raise BadInput(f"A profile's name is a text of 1 to {_LONGEST_NAME} characters.")
         self.profile = profile
-        self._file = _folder(library) / f"{_digest(profile)}.sqlite"
+        self._file = home() / "history" / short_digest(library, 24) / f"{short_digest(profile, 24)}.sqlite"
 
     def record(self, choices: Mapping[str, bool]) -> None:
         """Note, by the ids of hits, whether each was chosen or turned down."""
@@ -75,11 +74,3 @@ class History:
             raise LibraryError(
                 f"Cannot use the history in {self._file}: {error}. Erasing it starts afresh."
             ) from error
-
-
-def _folder(library: str) -> Path:
-    return home() / "history" / _digest(library)
-
-
-def _digest(name: str) -> str:
-    return short_digest(name, 24)

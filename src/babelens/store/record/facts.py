@@ -30,7 +30,7 @@ class Extraction(NamedTuple):
 
 def put(db: Connection, outcomes: Mapping[int, Mapping[str, Extraction]]) -> None:
     """Store each image's outcomes, by extractor, in place of that extractor's earlier facts."""
-    versions = dict(rows_for(db, "SELECT id, extracted FROM images WHERE id IN ({keys})", list(outcomes)))
+    versions = _versions(db, list(outcomes))
     images = [image for image in versions if outcomes[image]]
     replaced, rows = [], []
     for image in images:
@@ -49,9 +49,7 @@ def put(db: Connection, outcomes: Mapping[int, Mapping[str, Extraction]]) -> Non
     updates = []
     for image in images:
         now = {extractor: outcome.version for extractor, outcome in outcomes[image].items()}
-        updates.append(
-            (_as_text({**read_versions(versions[image]), **now}), *_capture_time(dates.get(image)), image)
-        )
+        updates.append((_as_text(versions[image] | now), *_capture_time(dates.get(image)), image))
     db.executemany("UPDATE images SET extracted = ?, taken = ?, taken_precision = ? WHERE id = ?", updates)
     words.file_images(db, images, stored)
 
@@ -78,8 +76,7 @@ def version_sets(db: Connection) -> dict[str, Mapping[str, int]]:
 def expire(db: Connection, extractor: str, images: Sequence[int]) -> int:
     """Have an extractor run on these images again. Returns how many of them it had run on."""
     updates = []
-    for image, text in rows_for(db, "SELECT id, extracted FROM images WHERE id IN ({keys})", images):
-        versions = dict(read_versions(text))
+    for image, versions in _versions(db, images).items():
         if versions.pop(extractor, None) is not None:
             updates.append((_as_text(versions), image))
     db.executemany("UPDATE images SET extracted = ? WHERE id = ?", updates)
@@ -88,14 +85,18 @@ def expire(db: Connection, extractor: str, images: Sequence[int]) -> int:
 
 def set_version(db: Connection, extractor: str, version: int, images: Sequence[int]) -> None:
     """The facts that it found before stay as they are."""
-    rows = rows_for(db, "SELECT id, extracted FROM images WHERE id IN ({keys})", images)
-    updates = [(_as_text({**read_versions(text), extractor: version}), image) for image, text in rows]
+    updates = [(_as_text(own | {extractor: version}), image) for image, own in _versions(db, images).items()]
     db.executemany("UPDATE images SET extracted = ? WHERE id = ?", updates)
 
 
 def term(value: str) -> str:
     """A value as filters compare it."""
     return fold(_storable(value[: 2 * _COMPARED]))[:_COMPARED]
+
+
+def _versions(db: Connection, images: Sequence[int]) -> dict[int, dict[str, int]]:
+    rows = rows_for(db, "SELECT id, extracted FROM images WHERE id IN ({keys})", images)
+    return {image: dict(read_versions(text)) for image, text in rows}
 
 
 def _capture_time(date: str | None) -> tuple[str | None, str | None]:

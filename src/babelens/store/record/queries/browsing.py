@@ -89,10 +89,11 @@ def sorted_ids(db: Connection, chosen: Filter, order: str, count: int) -> list[s
 
 
 def _newest_ids(db: Connection, chosen: Filter, count: int, start: _SortKey | None) -> list[str]:
-    passing = chosen.where(db, few=True)
+    walked = passing = chosen.where(db, few=True)
     # Facts and words have indexes of their own, and may leave very few.
-    filter_first = chosen.matches or (count > _DEEP and chosen != Filter())
-    walked = _filtered_first(db, chosen) if filter_first else passing
+    if chosen.matches or (count > _DEEP and chosen != Filter()):
+        condition, parameters = chosen.where(db)
+        walked = f"+id IN (SELECT id FROM images WHERE {condition})", parameters
     found: dict[str, None] = {}
     with closing(_in_order(db, walked, start, min(count, _MOST_FETCHED))) as batches:
         for ids in batches:
@@ -106,11 +107,6 @@ def _newest_ids(db: Connection, chosen: Filter, count: int, start: _SortKey | No
         before = start.item if start and not start.content else None
         found |= dict.fromkeys(pictureless.ids(db, chosen, count - len(found), before))
     return list(found)[:count]
-
-
-def _filtered_first(db: Connection, chosen: Filter) -> Clause:
-    condition, parameters = chosen.where(db)
-    return f"+id IN (SELECT id FROM images WHERE {condition})", parameters
 
 
 def _in_order(

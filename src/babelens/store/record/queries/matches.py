@@ -19,8 +19,6 @@ from babelens.work import batched
 LAST_CHARACTER = "\U0010ffff"
 
 PLACE_KINDS = ("place", "city", "region", "country")
-
-
 MANY = 2000
 """Images. Up to here, looking each one up is quicker than listing all that have a common word."""
 
