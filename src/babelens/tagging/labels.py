@@ -28,7 +28,6 @@ Labels = Iterable[str | Sequence[str]]
 
 MAX_LABELS = 20_000
 
-_NO_CONCEPT = (None,)
 _WORTH_KEEPING, _LISTS_KEPT = 100, 8
 _FROM_CONCEPT = 0.6
 _LEAST_COMMONNESS = 3.5
@@ -62,7 +61,7 @@ def read_lineages(labels: Labels) -> tuple[tuple[str, ...], ...]:
 
 
 def label_set(
-    model: Model, paths: Sequence[tuple[str, ...]], lang: str | None, kept: Path | None = None
+    model: Model, paths: Sequence[tuple[str, ...]], lang: str | None, kept: Path | None
 ) -> LabelSet:
     """A label that the vocabulary knows gets a row for each sense, and is scored through that concept too.
 
@@ -70,12 +69,11 @@ def label_set(
     """
     concepts, texts = model.text_side.concepts, [path[-1] for path in paths]
     own = _vectors(model, texts, lang, kept if len(texts) >= _WORTH_KEEPING else None)
-    rows: list[tuple[int, str | None]] = [
-        (label, concept)
-        for label, senses in enumerate(_likely_senses(paths, lang))
-        for concept in [sense for sense in senses if sense in concepts.rows] or _NO_CONCEPT
-    ]
-    labels, known = [label for label, _ in rows], np.array([concept is not None for _, concept in rows])
+    rows: list[tuple[int, str | None]] = []
+    for label, senses in enumerate(_likely_senses(paths, lang)):
+        rows += [(label, sense) for sense in senses if sense in concepts.rows] or [(label, None)]
+    labels = [label for label, _ in rows]
+    known = np.array([concept is not None for _, concept in rows])
     nearest = np.concatenate(
         [concepts.likeness(block).argmax(1) for block in np.array_split(own, len(own) // 2048 + 1)]
     )
@@ -83,28 +81,19 @@ def label_set(
     share = _FROM_CONCEPT * known[:, None]
     vectors = unit((1 - share) * own[labels] + share * concepts.vectors[via])
 
-    by_path = defaultdict(list)
-    by_concept: dict[int, list[int]] = defaultdict(list)
+    by_path, by_concept = defaultdict(list), defaultdict(list)
     for row, label in enumerate(labels):
         by_path[paths[label]].append(row)
-        by_concept[via[row]] += [row] * int(known[row])
-    above = {
-        row: implied
-        for row, label in enumerate(labels)
-        if (
-            implied := [
-                found[0] for depth in range(len(paths[label])) if (found := by_path.get(paths[label][:depth]))
-            ]
-        )
-    }
+        if known[row]:
+            by_concept[via[row]].append(row)
+    # The senses of one label are no rivals. Nor is anything a rival of what is broader than it.
     related = [pair for senses in by_path.values() for pair in combinations(senses, 2)]
-    related += [(row, other) for row, implied in above.items() for other in implied]
-    related += [
-        (row, other)
-        for row in range(len(rows))
-        for kind in concepts.ancestors[via[row]]
-        for other in by_concept[kind]
-    ]
+    above: dict[int, list[int]] = {}
+    for row, label in enumerate(labels):
+        broader_paths = (paths[label][:depth] for depth in range(1, len(paths[label])))
+        above[row] = [by_path[path][0] for path in broader_paths if path in by_path]
+        broader_kinds = [other for kind in concepts.ancestors[via[row]] for other in by_concept[kind]]
+        related += [(row, other) for other in above[row] + broader_kinds]
     # An unknown label is as common as its nearest concept only if it is much the same thing.
     commonness = np.where(
         known, concepts.commonness[via], np.minimum(concepts.commonness[via], _LEAST_COMMONNESS + 1)
@@ -112,9 +101,8 @@ def label_set(
     targets = Targets(
         vectors, np.maximum(commonness, _LEAST_COMMONNESS), concepts.breadth[via] * known, related
     )
-    return LabelSet(
-        targets, [Tag(texts[label], 0.0, paths[label][:-1], concept) for label, concept in rows], above
-    )
+    tags = [Tag(texts[label], 0.0, paths[label][:-1], concept) for label, concept in rows]
+    return LabelSet(targets, tags, above)
 
 
 def _vectors(model: Model, labels: Sequence[str], lang: str | None, kept: Path | None) -> Vectors:
@@ -127,16 +115,8 @@ def _vectors(model: Model, labels: Sequence[str], lang: str | None, kept: Path |
     ]
     if not kept:
         return model.text_terms(texts, lang).vectors
-    depends_on = (
-        version("babelens"),
-        model.text_key,
-        model.correction,
-        WordEncoder.is_fetched(),
-        model.packs_in_use,
-        lang,
-        texts,
-    )
-    file = kept / short_digest(ascii(depends_on))
+    text_side = model.text_key, model.correction, WordEncoder.is_fetched(), model.packs_in_use
+    file = kept / short_digest(ascii((version("babelens"), *text_side, lang, texts)))
     with suppress(ModelError):  # Not there yet, or damaged.
         return np.asarray(load_fitted(file, "labels")[0]["vectors"].reshape(len(texts), -1))
     vectors = model.text_terms(texts, lang).vectors

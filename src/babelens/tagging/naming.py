@@ -39,7 +39,7 @@ def named(lang: str | None, store: pack_store.PackStore = pack_store.HOME) -> di
 
 
 def in_languages(
-    photos: Iterable[Tagged], langs: Sequence[str], store: pack_store.PackStore = pack_store.HOME
+    photos: Iterable[Tagged], langs: Sequence[str], store: pack_store.PackStore
 ) -> Iterator[Tagged]:
     """Each built-in tag once for each of the languages. Any other tag stays as it is."""
     tags_in = {language_tag(lang): named(lang, store) for lang in langs}
@@ -55,7 +55,7 @@ def in_languages(
     return (replace(photo, tags=[name for tag in photo.tags for name in names_of(tag)]) for photo in photos)
 
 
-def taught_senses(label: str, lang: str | None, store: pack_store.PackStore = pack_store.HOME) -> list[str]:
+def taught_senses(label: str, lang: str | None, store: pack_store.PackStore) -> list[str]:
     """The concepts that an installed word list calls by this name."""
     text = clean(label, lang)
     meanings = {english for english, terms in _taught(lang, store).items() if text in terms}

@@ -19,6 +19,8 @@ THRESHOLD = 0.5
 MOST_TAGS = 16
 """From the vocabulary, for one picture, unless more are asked for."""
 
+_MOST_LABELS = 200
+"""Of the user's own, the most that can pass the threshold for one picture."""
 _SAME_THING, _SAME_KIND = 170, 100
 """The likeness, of 255, from which two concepts are near-synonyms, and only the surer is a tag."""
 
@@ -44,12 +46,8 @@ class Tagger:
         if not 0 <= threshold <= 1:
             raise BadInput(f"The threshold is {threshold}. Take a confidence from 0 to 1.")
         if labels is not None:
-            return partial(
-                self._given,
-                *self._labels(read_lineages(labels), lang, tuple(self.model.packs_in_use.items())),
-                top,
-                threshold,
-            )
+            prepared = self._labels(read_lineages(labels), lang, tuple(self.model.packs_in_use.items()))
+            return partial(self._given, *prepared, top, threshold)
         tags = named(lang, self.model.pack_store)
         return partial(self._built_in, [tags[id] for id in self.concepts.ids], top, threshold)
 
@@ -113,14 +111,10 @@ class Tagger:
 
         lists = [as_tags(tags, with_everyday(found), top) for found in _each(rows, confidence, shown)]
         # Near-synonyms, and concepts that share a name, can use up the candidates.
-        if (
-            top
-            and rows.shape[1] < len(tags)
-            and (short := [at for at, found in enumerate(lists) if len(found) < top])
-        ):
-            for at, longer in zip(
-                short, self._built_in(tags, 2 * top, threshold, images[short]), strict=True
-            ):
+        short = [at for at, found in enumerate(lists) if top and len(found) < top]
+        if top and short and rows.shape[1] < len(tags):
+            longer_lists = self._built_in(tags, 2 * top, threshold, images[short])
+            for at, longer in zip(short, longer_lists, strict=True):
                 lists[at] = longer[:top]
         return lists
 
@@ -134,15 +128,16 @@ class Tagger:
     def _given(
         self, labels: LabelSet, scorer: Scorer, top: int | None, threshold: float, images: Array
     ) -> list[list[Tag]]:
-        spare = len(labels.tags) - len({(tag.label, tag.ancestors) for tag in labels.tags})
-        rows, confidence = _sorted(
-            scorer, images, (top + min(spare, 4 * top)) if top else 200 if threshold else len(labels.tags)
-        )
+        count = _MOST_LABELS if threshold else len(labels.tags)
+        if top:  # A label's further senses take up candidates, and give no further tag.
+            further_senses = len(labels.tags) - len({(tag.label, tag.ancestors) for tag in labels.tags})
+            count = top + min(further_senses, 4 * top)
+        rows, confidence = _sorted(scorer, images, count)
 
         def with_parents(found: Iterable[tuple[int, float]]) -> dict[int, float]:
             surest: dict[int, float] = {}
             for row, value in found:
-                for implied in (row, *labels.above.get(row, ())):
+                for implied in (row, *labels.above[row]):
                     surest.setdefault(implied, value)
             return surest
 
