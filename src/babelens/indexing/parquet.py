@@ -15,7 +15,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from itertools import chain, compress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -127,34 +127,34 @@ class Source:
         start = 1
         with open_parquet(self.file) as table:
             # An export keeps each row group small by counting its videos' moments, so none are joined.
-            groups = (
-                [[number] for number in range(table.num_row_groups)] if _MOMENTS in self._names else [None]
-            )
-            for batch in chain.from_iterable(
-                table.iter_batches(size, group, use_threads=False) for group in groups
-            ):
-                columns = dict(zip(self._names, batch.columns, strict=True))
-                column, moments = columns.pop("vector"), columns.pop(_MOMENTS, None)
-                # pandas keeps its index in columns whose names start so.
-                cells = {name: _values(cell) for name, cell in columns.items() if not name.startswith("__")}
-                rows: list[Row] = []
-                try:
-                    rows.extend(
-                        _row(dict(zip(cells, row, strict=True))) for row in zip(*cells.values(), strict=True)
-                    )
-                except BadInput as error:
-                    raise BadInput(self._at(start + len(rows), str(error))) from None
-                pictured = np.array([bool(row.path) for row in rows])
-                vectors = self._vectors(column, dimensions, start, pictured)
-                for at in () if moments is None else np.flatnonzero(moments.is_valid()).tolist():
-                    own = self._moments(moments[at], vectors[at], start + at)
-                    rows[at] = rows[at]._replace(moments=own)
-                if pictured.all():
-                    yield Batch(rows, vectors)
-                else:
-                    for part in filter(np.any, (pictured, ~pictured)):
-                        yield Batch(list(compress(rows, part)), vectors[part])
-                start += len(rows)
+            one_by_one = [[number] for number in range(table.num_row_groups)]
+            for groups in one_by_one if _MOMENTS in self._names else [None]:
+                for batch in table.iter_batches(size, groups, use_threads=False):
+                    yield from self._checked(batch.columns, dimensions, start)
+                    start += len(batch)
+
+    def _checked(self, arrays: list[Any], dimensions: int, start: int) -> Iterator[Batch]:
+        """Those of its rows that have a picture, and the others. `start` is the number of the first."""
+        columns = dict(zip(self._names, arrays, strict=True))
+        column, moments = columns.pop("vector"), columns.pop(_MOMENTS, None)
+        # pandas keeps its index in columns whose names start so.
+        cells = {name: _values(cell) for name, cell in columns.items() if not name.startswith("__")}
+        rows = []
+        for number, values in enumerate(zip(*cells.values(), strict=True), start):
+            try:
+                rows.append(_row(dict(zip(cells, values, strict=True))))
+            except BadInput as error:
+                raise BadInput(self._at(number, str(error))) from None
+        pictured = np.array([bool(row.path) for row in rows])
+        vectors = self._vectors(column, dimensions, start, pictured)
+        if moments is not None:
+            for at in np.flatnonzero(moments.is_valid()).tolist():
+                rows[at] = rows[at]._replace(moments=self._moments(moments[at], vectors[at], start + at))
+        if pictured.all():
+            yield Batch(rows, vectors)
+        else:
+            for part in filter(np.any, (pictured, ~pictured)):
+                yield Batch(list(compress(rows, part)), vectors[part])
 
     def _vectors(self, column: Any, dimensions: int, start: int, pictured: Array) -> Vectors:
         column = getattr(column, "storage", column)

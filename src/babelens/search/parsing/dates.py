@@ -77,10 +77,12 @@ def _numeric(query: Phrases, at: int, today: date) -> DatePhrase | None:
         numbers = [int(query.tokens[place].key[:5]) for place in span]
         if _year(query, span[-1], today):
             numbers.reverse()
-            if count == 3 and numbers[1] > 12:
-                numbers[1:] = numbers[:0:-1]
-            elif count == 3 and marks != {"."} and numbers[1] != numbers[2] <= 12:
-                return None
+            if count == 3:
+                year, month, day = numbers
+                if month > 12:  # The month came first, as in 3/25/2021.
+                    numbers = [year, day, month]
+                elif marks != {"."} and day <= 12 and day != month:
+                    return None
         elif not _year(query, at, today):
             continue
         if stamp := _stamp(*numbers):
@@ -126,7 +128,8 @@ def _lone_month(query: Phrases, at: int) -> DatePhrase | None:
 def _season(span: range, year: int, season: str) -> DatePhrase:
     def months(name: str) -> Match:
         if name == "winter":  # People name a winter after either of its years.
-            return any_of([TakenWithin(f"{year - 1}-12", f"{year}-02"), TakenWithin(*[f"{year}-12"] * 2)])
+            december = f"{year}-12"
+            return any_of([TakenWithin(f"{year - 1}-12", f"{year}-02"), TakenWithin(december, december)])
         first = 3 + 3 * _SEASONS.index(name)
         return TakenWithin(f"{year}-{first:02}", f"{year}-{first + 2:02}")
 
@@ -143,9 +146,11 @@ def _period(query: Phrases, span: range, since: str, until: str) -> DatePhrase:
         day = date.fromisoformat(since + "0000-01-01"[len(since) :])
         since, until = "", date.fromordinal(day.toordinal() - 1).isoformat()[: len(since)]
     elif "after" in roles:
-        return DatePhrase(_joined(span, bound), f"after {until}", *[TakenWithin(f"{until}~", "9")] * 2)
+        match = TakenWithin(f"{until}~", "9")  # "~" sorts after the rest of any time stamp.
+        return DatePhrase(_joined(span, bound), f"after {until}", match, match)
     elif "since" in roles:
-        return DatePhrase(_joined(span, bound), f"{since}..", *[TakenWithin(since, "9")] * 2)
+        match = TakenWithin(since, "9")
+        return DatePhrase(_joined(span, bound), f"{since}..", match, match)
     match = TakenWithin(since, until)
     value = since if since == until else f"{since}..{until}"
     return DatePhrase(_joined(span, bound), value, match, TakenWithin(since[:4], until[:4]))

@@ -140,7 +140,9 @@ class Merge:
         )
         self._new_facts: dict[tuple[str, bytes], dict[str, list[Fact]]] = {}
         self._new: dict[str, int] = {}
+        """The keys that have no vector yet, each with its place in the batch."""
         self._changed: dict[tuple[str, bytes], _Image] = {}
+        """By owner and path, like `_images` and `_new_facts`."""
         # Keys that sort together fill the record's indexes in order, where hashes would scatter the writes.
         digest = hashlib.sha256(b"\0".join(row.path for row in batch.rows))
         digest.update(batch.vectors.data)
@@ -148,11 +150,15 @@ class Merge:
 
     def run(self) -> list[Outcome]:
         outcomes = [self._take(at, row) for at, row in enumerate(self._batch.rows)]
+        self._store_pictures()
+        self._store_facts()
+        return outcomes
+
+    def _store_pictures(self) -> None:
         db, rows = self._db, self._batch.rows
         new = {key: rows[at] for key, at in self._new.items()}
-        spaces.add_contents(
-            db, [Content(key, row.width, row.height, row.fingerprint) for key, row in new.items()]
-        )
+        contents = [Content(key, row.width, row.height, row.fingerprint) for key, row in new.items()]
+        spaces.add_contents(db, contents)
         # A photo whose metadata was edited keeps its id when its folder is indexed here.
         # The id of a RAW file or live clip may be that of its still, and is worked out again then.
         inherited = [
@@ -188,8 +194,6 @@ class Merge:
                 if not image.number
             ],
         )
-        self._store_facts()
-        return outcomes
 
     def _take(self, at: int, row: Row) -> Outcome:
         place, vector = (row.owner, row.path), self._batch.vectors[at]
