@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, timezone
 
-_FIRST_PHOTOGRAPH = 1826
+FIRST_PHOTOGRAPH = 1826
 _UNSET_CLOCKS = tuple(f"{year}-01-01T00:00:00" for year in (1904, 1970, 1980))
 _STATED = re.compile(
     r"\s*(\d{4})(?:[-:/.]?(\d\d)(?:[-:/.]?(\d\d)(?:[ T](\d\d?)[:.]?(\d\d)(?:[:.]?(\d\d))?)?)?)?(?!\d)",
@@ -72,6 +72,11 @@ def of_instant(seconds: int, offset: timedelta | None) -> str | None:
     return _checked(list(moment.timetuple()[:6])) if seconds else None
 
 
+def first_moment(date: str) -> str:
+    """Of a year, a month or a day, as a whole time stamp."""
+    return date + "0000-01-01T00:00:00"[len(date) :]
+
+
 def zone_at(longitude: float) -> timedelta:
     """Roughly."""
     return timedelta(hours=round(longitude / 15))
@@ -102,5 +107,5 @@ def _checked(parts: list[int]) -> str | None:
         return _checked(parts[:3]) if len(parts) > 3 else None  # An impossible time leaves the day.
     length = {1: len("1974"), 2: len("1974-06"), 3: len("1974-06-02")}.get(len(parts))
     date = moment.isoformat()[:length]
-    plausible = _FIRST_PHOTOGRAPH <= year <= datetime.now().year + 1 and date not in _UNSET_CLOCKS
+    plausible = FIRST_PHOTOGRAPH <= year <= datetime.now().year + 1 and date not in _UNSET_CLOCKS
     return date if plausible else None

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from babelens.metadata.dates import first_moment
+
 Kind = Literal[
     "taken",
     "title",
@@ -74,5 +76,5 @@ def taken_of(facts: Iterable[Fact]) -> datetime | None:
     """The capture time. A year, month or day counts as its first moment."""
     for fact in facts:
         if fact.kind == "taken":
-            return datetime.fromisoformat(fact.value + "0000-01-01"[len(fact.value) :])
+            return datetime.fromisoformat(first_moment(fact.value))
     return None

@@ -12,7 +12,6 @@ import os
 import shutil
 import stat
 import sys
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -23,7 +22,7 @@ from typing import Literal, get_args
 
 from babelens.errors import BadInput
 from babelens.images.exclusions import is_apple_library
-from babelens.images.formats import media_type_of
+from babelens.images.formats import caseless, media_type_of
 from babelens.images.source import named_raw
 from babelens.machine import replacing
 from babelens.metadata.copying import embedded
@@ -65,7 +64,7 @@ def _write_photo(
     photo: Tagged, program: Program, stems: Callable[[Path], dict[str, set[Path]]], edits: Mapping[Path, int]
 ) -> Iterator[Outcome]:
     def rivals(folder: Path, base: str) -> list[Path]:
-        return sorted(stems(folder).get(_folded(base), set()).difference(photo.paths))
+        return sorted(stems(folder).get(caseless(base), set()).difference(photo.paths))
 
     sharing = defaultdict(list)
     for path in photo.paths:
@@ -180,9 +179,5 @@ def _images_by_stem(folder: Path) -> dict[str, set[Path]]:
     found = defaultdict(set)
     for path in folder.iterdir():
         if media_type_of(path.name):
-            found[_folded(path.stem)].add(path)
+            found[caseless(path.stem)].add(path)
     return found
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+from babelens.metadata.dates import FIRST_PHOTOGRAPH, first_moment
 from babelens.search.parsing.phrases import SMALL_WORDS, Phrases
 from babelens.search.parsing.wording import senses
 from babelens.store.record.queries.matches import (
@@ -17,7 +18,6 @@ from babelens.store.record.queries.matches import (
     any_of,
 )
 
-_FIRST_PHOTO = 1826
 _MONTHS = tuple(str(month) for month in range(1, 13))
 _SEASONS = ("spring", "summer", "autumn", "winter")
 _DAY_SIGNS = ("日", "号", "號", "일")
@@ -143,8 +143,8 @@ def _period(query: Phrases, span: range, since: str, until: str) -> DatePhrase:
     bound = query.before(span.start, "before", "after", "since")
     roles = query.roles(bound) if bound else {}
     if "before" in roles:
-        day = date.fromisoformat(since + "0000-01-01"[len(since) :])
-        since, until = "", date.fromordinal(day.toordinal() - 1).isoformat()[: len(since)]
+        day_before = datetime.fromisoformat(first_moment(since)) - timedelta(days=1)
+        since, until = "", day_before.isoformat()[: len(since)]
     elif "after" in roles:
         match = TakenWithin(f"{until}~", "9")  # "~" sorts after the rest of any time stamp.
         return DatePhrase(_joined(span, bound), f"after {until}", match, match)
@@ -181,7 +181,7 @@ def _year(query: Phrases, at: int, today: date) -> int | None:
 
 
 def _is_year(number: int, today: date) -> bool:
-    return _FIRST_PHOTO <= number <= today.year + 1
+    return FIRST_PHOTOGRAPH <= number <= today.year + 1
 
 
 def _day(query: Phrases, at: int) -> int:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from babelens.metadata.dates import first_moment
 from babelens.metadata.facts import Fact
 from babelens.store.record import words
 from babelens.store.record.engines.connection import Connection, first, rows_for
@@ -103,7 +104,7 @@ def _capture_time(date: str | None) -> tuple[str | None, str | None]:
     """The first moment of a date, so that all dates sort and compare alike, and how exact it is."""
     if not date:
         return None, None
-    return date + "0000-01-01T00:00:00"[len(date) :], _PRECISIONS.get(len(date), "second")
+    return first_moment(date), _PRECISIONS.get(len(date), "second")
 
 
 def _storable(text: str) -> str:
