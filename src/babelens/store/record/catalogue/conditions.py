@@ -63,7 +63,8 @@ class Condition:
             tests = [attribute.contains(value) for value in self.values]
         else:
             tests = attribute.compares(self.sign, self.values[0])
-        few = few or (not db.indexes_subqueries and (self.sign == "!=" or wants_null))
+        # Only in SQLite does `NOT item IN (SELECT ...)` stay fast however many rows the subquery has.
+        few = few or db.variant(sqlite=False, postgres=self.sign == "!=" or wants_null)
         own = " AND item = images.item" if few else ""
         select = f"SELECT item FROM attribute_values WHERE name = ?{own} AND "
         union = " UNION ALL ".join(select + test for test, _ in tests)

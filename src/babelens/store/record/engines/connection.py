@@ -29,9 +29,6 @@ class Rows(Protocol):
 
 
 class Connection(Protocol):
-    indexes_subqueries: bool
-    """Whether `NOT x IN (SELECT ...)` stays fast however many rows the subquery has."""
-
     def execute(self, query: str, parameters: Sequence[Any] = ..., /) -> Rows: ...
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> object: ...
 

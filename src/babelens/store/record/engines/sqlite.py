@@ -30,8 +30,6 @@ _ADVICE = {
 
 
 class _SqliteConnection(sqlite3.Connection):
-    indexes_subqueries = True
-
     def run_script(self, script: str) -> None:
         # `executescript` would commit first.
         statement = ""

@@ -27,8 +27,6 @@ def _numbered(query: str) -> str:
 class Transaction:
     """A `Connection`."""
 
-    indexes_subqueries = False
-
     def __init__(self, session: Session) -> None:
         self.session = session
         self.streams: list[RawServerCursor[Any]] = []
