@@ -17,7 +17,7 @@ from babelens.errors import BadInput, ModelError, ModelMismatch, NotFound
 from babelens.images.thumbnails import thumbnail
 from babelens.indexing import roots
 from babelens.indexing.catalogue import Catalogue
-from babelens.indexing.choice import ModelChoice
+from babelens.indexing.choice import ModelChoice, empty_space
 from babelens.indexing.extractors import printed
 from babelens.indexing.extractors.printed import ReadText
 from babelens.indexing.indexer import Indexer, Stopped
@@ -37,7 +37,7 @@ from babelens.search.planning import Request
 from babelens.search.rescorers.personalisation import Personalisation
 from babelens.search.rescorers.rescoring import Rescorers, Rescoring, rescorers_named
 from babelens.search.rescorers.understanding import Understanding, understand
-from babelens.search.searcher import Paging, Searcher
+from babelens.search.searcher import Paging, Searcher, sort_order
 from babelens.store import index
 from babelens.store.record import spaces
 from babelens.store.record.catalogue import catalogued
@@ -57,12 +57,10 @@ from babelens.store.record.queries.items import (
     read_item,
 )
 from babelens.store.record.queries.status import Status, count_images, read_status
-from babelens.store.record.spaces import Space
-from babelens.tagging.describing import Caption
 from babelens.tagging.labels import Labels
 from babelens.tagging.stored import StoredTags
 from babelens.tagging.tagger import THRESHOLD
-from babelens.tagging.tags import Tag, TagCount, Tagged
+from babelens.tagging.tags import Caption, Tag, TagCount, Tagged
 from babelens.vectors import Vectors
 from babelens.work import Progress, one_blas_thread, quiet
 
@@ -323,8 +321,9 @@ class Library:
         threshold: float = THRESHOLD,
     ) -> list[Tag]:
         """`tag` for an image that need not be in the library."""
-        tagging = self._tags().tagger.tagging(labels, lang, top, threshold)
-        return tagging(self._tags().as_stored(self.embed(images=[image])))[0]
+        stored = self._tags()
+        tagging = stored.tagger.tagging(labels, lang, top, threshold)
+        return tagging(stored.as_stored(self.embed(images=[image])))[0]
 
     def count_tags(
         self, *, lang: str | None = None, items: Sequence[str] | None = None, **filters: Unpack[Filters]
@@ -390,7 +389,7 @@ class Library:
     def ids(self, sort: str = "newest", **filters: Unpack[Filters]) -> list[str]:
         """The id of every item. `sort` is as for `search`."""
         with self._database.reading() as db:
-            return sorted_ids(db, self._filter(filters), sort, sys.maxsize)
+            return sorted_ids(db, self._filter(filters), sort_order(sort) or "newest", sys.maxsize)
 
     def count(self, **filters: Unpack[Filters]) -> int:
         """How many items there are. `len` counts their files."""
@@ -505,8 +504,9 @@ class Library:
             space = spaces.space_in(db, "active")
             self._database.drop_stale(db)
         searcher = self._current
-        if searcher is None or searcher.space != space:
+        # A library that has no space yet keeps its searcher too, and with that its tagger.
+        if searcher is None or (space and space != searcher.space):
             model = self._models.to_search(space)
-            empty = Space(0, model.identity.space, model.name, model.identity.dimensions)
-            searcher = self._current = Searcher(self._database, space or empty, model, self._progress)
+            searcher = Searcher(self._database, space or empty_space(model), model, self._progress)
+            self._current = searcher
         return searcher

@@ -9,29 +9,27 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from itertools import chain, starmap
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
-from babelens.albums import AlbumFiles
 from babelens.errors import BadImage
 from babelens.images.formats import VIDEO
 from babelens.images.likeness import Miniature, same_picture
 from babelens.search.folding import seem_same
-from babelens.search.keepers import Neighbours, as_copies, safe_groups
+from babelens.search.keepers import CopyReader, safe_groups
 from babelens.search.partners import PARTNERS, as_points, candidate_pairs, cosines_of
 from babelens.search.searcher import Searcher
 from babelens.store import codec
 from babelens.store.record.catalogue.catalogued import source_of
 from babelens.store.record.database import Connection
 from babelens.store.record.queries import searchable
-from babelens.store.record.queries.copies import PictureFile, files_of, held_twice
+from babelens.store.record.queries.copies import PictureFile, files_of, held_twice, may_be_there
 from babelens.store.record.queries.filters import Filter
 from babelens.store.record.queries.items import Item, contents_passing, read_items
-from babelens.store.record.regions import may_be_there
 from babelens.store.record.spaces import Space, fingerprints
 from babelens.vectors import Array, Vectors
 from babelens.work import Progress, batched, in_parallel, one_blas_thread, quiet, tracked
@@ -45,7 +43,6 @@ _Loader = Callable[[], Miniature | None]
 _BLOCK = 8192
 _MINIATURES_KEPT = 256
 _PAIRS_A_JOB = 16
-_FOLDERS_KEPT = 256
 
 
 def find_copies(
@@ -85,16 +82,14 @@ def library_duplicates(searcher: Searcher, chosen: Filter, progress: Progress) -
 
     An item has only the paths that belong to its group.
     """
+    groups: list[list[PictureFile]] = []
     with searcher.database.reading() as db:
         alike = _alike_files(db, searcher.space, chosen, progress)
-        neighbours, albums = lru_cache(_FOLDERS_KEPT)(Neighbours), AlbumFiles()
+        reader = CopyReader()
         with one_blas_thread:
-            sorted_out = in_parallel(
-                safe_groups, (as_copies(db, files, neighbours, albums) for files in alike)
-            )
-            groups = list(
-                chain.from_iterable(tracked(sorted_out, "Choosing what to keep", len(alike), progress))
-            )
+            sorted_out = in_parallel(safe_groups, (reader.read(db, files) for files in alike))
+            for found in tracked(sorted_out, "Choosing what to keep", len(alike), progress):
+                groups += found
         items = read_items(db, [file.item for group in groups for file in group], chosen)
     return sorted((_as_items(group, items) for group in groups), key=lambda group: group[0].paths[0])
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from babelens.metadata.dates import first_moment
 from babelens.metadata.facts import Fact
 from babelens.store.record import words
 from babelens.store.record.engines.connection import Connection, first, rows_for
@@ -30,7 +31,7 @@ class Extraction(NamedTuple):
 
 def put(db: Connection, outcomes: Mapping[int, Mapping[str, Extraction]]) -> None:
     """Store each image's outcomes, by extractor, in place of that extractor's earlier facts."""
-    versions = dict(rows_for(db, "SELECT id, extracted FROM images WHERE id IN ({keys})", list(outcomes)))
+    versions = _versions(db, list(outcomes))
     images = [image for image in versions if outcomes[image]]
     replaced, rows = [], []
     for image in images:
@@ -49,9 +50,7 @@ def put(db: Connection, outcomes: Mapping[int, Mapping[str, Extraction]]) -> Non
     updates = []
     for image in images:
         now = {extractor: outcome.version for extractor, outcome in outcomes[image].items()}
-        updates.append(
-            (_as_text({**read_versions(versions[image]), **now}), *_capture_time(dates.get(image)), image)
-        )
+        updates.append((_as_text(versions[image] | now), *_capture_time(dates.get(image)), image))
     db.executemany("UPDATE images SET extracted = ?, taken = ?, taken_precision = ? WHERE id = ?", updates)
     words.file_images(db, images, stored)
 
@@ -78,8 +77,7 @@ def version_sets(db: Connection) -> dict[str, Mapping[str, int]]:
 def expire(db: Connection, extractor: str, images: Sequence[int]) -> int:
     """Have an extractor run on these images again. Returns how many of them it had run on."""
     updates = []
-    for image, text in rows_for(db, "SELECT id, extracted FROM images WHERE id IN ({keys})", images):
-        versions = dict(read_versions(text))
+    for image, versions in _versions(db, images).items():
         if versions.pop(extractor, None) is not None:
             updates.append((_as_text(versions), image))
     db.executemany("UPDATE images SET extracted = ? WHERE id = ?", updates)
@@ -88,8 +86,7 @@ def expire(db: Connection, extractor: str, images: Sequence[int]) -> int:
 
 def set_version(db: Connection, extractor: str, version: int, images: Sequence[int]) -> None:
     """The facts that it found before stay as they are."""
-    rows = rows_for(db, "SELECT id, extracted FROM images WHERE id IN ({keys})", images)
-    updates = [(_as_text({**read_versions(text), extractor: version}), image) for image, text in rows]
+    updates = [(_as_text(own | {extractor: version}), image) for image, own in _versions(db, images).items()]
     db.executemany("UPDATE images SET extracted = ? WHERE id = ?", updates)
 
 
@@ -98,11 +95,16 @@ def term(value: str) -> str:
     return fold(_storable(value[: 2 * _COMPARED]))[:_COMPARED]
 
 
+def _versions(db: Connection, images: Sequence[int]) -> dict[int, dict[str, int]]:
+    rows = rows_for(db, "SELECT id, extracted FROM images WHERE id IN ({keys})", images)
+    return {image: dict(read_versions(text)) for image, text in rows}
+
+
 def _capture_time(date: str | None) -> tuple[str | None, str | None]:
     """The first moment of a date, so that all dates sort and compare alike, and how exact it is."""
     if not date:
         return None, None
-    return date + "0000-01-01T00:00:00"[len(date) :], _PRECISIONS.get(len(date), "second")
+    return first_moment(date), _PRECISIONS.get(len(date), "second")
 
 
 def _storable(text: str) -> str:

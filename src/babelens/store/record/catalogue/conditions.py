@@ -46,6 +46,8 @@ class Condition:
     sign: str
     values: tuple[Any, ...]
     """Any one of them will do. A range has one."""
+    types: tuple[type, ...]
+    """Those of the values. Searches keep what an equal filter passed, and to Python, True equals 1."""
 
     def where(self, db: Connection, few: bool, scope: Clause | None = None) -> Clause:
         """With `few`, the SQL looks at each row's own values instead of listing all matches.
@@ -61,7 +63,8 @@ class Condition:
             tests = [attribute.contains(value) for value in self.values]
         else:
             tests = attribute.compares(self.sign, self.values[0])
-        few = few or (not db.indexes_subqueries and (self.sign == "!=" or wants_null))
+        # Only in SQLite does `NOT item IN (SELECT ...)` stay fast however many rows the subquery has.
+        few = few or db.variant(sqlite=False, postgres=self.sign == "!=" or wants_null)
         own = " AND item = images.item" if few else ""
         select = f"SELECT item FROM attribute_values WHERE name = ?{own} AND "
         union = " UNION ALL ".join(select + test for test, _ in tests)
@@ -208,7 +211,7 @@ def _condition(name: str, sign: str, values: list[Any]) -> Condition:
         wanted = "one number such as 49.95, or a date such as 2024-05-17"
     if not usable:
         raise BadInput(f"{name} {sign} {values!r:.60} cannot be tested. Give {wanted}.")
-    return Condition(name, sign, tuple(values))
+    return Condition(name, sign, tuple(values), tuple(map(type, values)))
 
 
 def _number(value: object) -> float | None:
