@@ -5,9 +5,8 @@ A field is read from the same attribute of the library's object, so showing one 
 
 import json
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
 from fastapi import Response
 from pydantic import (
@@ -15,7 +14,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ModelWrapValidatorHandler,
     SkipValidation,
     ValidationInfo,
     model_validator,
@@ -46,7 +44,6 @@ def _shown_path(path: Path, info: ValidationInfo) -> str:
 
 
 ShownPath = Annotated[str, BeforeValidator(_shown_path)]
-Moment = Annotated[str, BeforeValidator(datetime.isoformat)]
 
 
 class Reply(BaseModel):
@@ -70,23 +67,28 @@ class ErrorReply(Reply):
 
 class ItemReply(Reply):
     id: str
-    path: ShownPath | None = Field(
+    path: str | None = Field(
         description="Absolute only where every reader is on the server's machine. Null without a picture."
     )
-    paths: list[ShownPath]
-    types: list[str | None] = Field([], description="Of `paths`, such as jpeg or video. Null for an upload.")
+    paths: list[str]
+    types: list[str | None] = Field(description="Of `paths`, such as jpeg or video. Null for an upload.")
     attributes: SkipValidation[Attributes]
-    taken: Moment | None = Field(description="The camera's local time, in ISO 8601.")
+    taken: str | None = Field(description="The camera's local time, in ISO 8601.")
     offline: bool
-    version: str = Field("", description="Changes with a catalogue item's pictures, as a photo's id does.")
+    version: str = Field(description="Changes with a catalogue item's pictures, as a photo's id does.")
 
-    @model_validator(mode="wrap")
+    @model_validator(mode="before")
     @classmethod
-    def _with_files(cls, item: Item, read: ModelWrapValidatorHandler[Self]) -> Self:
-        reply = read(item)
-        reply.types = [media_type_of(path.name) for path in item.paths]
-        reply.version = files_version(item) if item.in_catalogue else ""
-        return reply
+    def _as_shown(cls, item: Item, info: ValidationInfo) -> dict[str, object]:
+        """One call for an item, since a validator on each field takes twice as long."""
+        paths = [_shown_path(path, info) for path in item.paths]
+        return vars(item) | {
+            "path": paths[0] if paths else None,
+            "paths": paths,
+            "types": [media_type_of(path.name) for path in item.paths],
+            "taken": item.taken and item.taken.isoformat(),
+            "version": files_version(item) if item.in_catalogue else "",
+        }
 
 
 class BoxReply(Reply):
