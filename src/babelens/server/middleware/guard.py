@@ -63,10 +63,10 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
         self._app, self._settings = app, settings
         self._exposed = not is_loopback(settings.host)
-        self._names = set(settings.allowed_hosts)
+        self._names = {settings.host, *settings.allowed_hosts}
         if self._exposed:
             machine = socket.gethostname().lower()
-            self._names |= {settings.host, machine, f"{machine}.local"}
+            self._names |= {machine, f"{machine}.local"}
         self._cookie = session_cookie(settings.reading_token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
