@@ -1,9 +1,14 @@
+import asyncio
+import json
 from base64 import b64encode
 
 import httpx2
 import numpy as np
 import openai
 import pytest
+from fastapi import Request
+
+from babelens.server.failures import explain_crash
 
 
 def client_of(server, key="none"):
@@ -44,3 +49,9 @@ def test_the_api_key_is_the_read_token(serve):
     assert len(client_of(server, "the-read-token").embeddings.create(model="any", input="dog").data) == 1
     with pytest.raises(openai.AuthenticationError, match="needs a token"):
         client_of(server, "another").embeddings.create(model="any", input="dog")
+
+
+def test_a_crash_is_told_in_the_same_form():
+    request = Request({"type": "http", "path": "/v1/embeddings"})
+    reply = asyncio.run(explain_crash(request, RuntimeError()))
+    assert json.loads(reply.body)["error"]["type"] == "server_error"

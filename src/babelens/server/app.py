@@ -61,7 +61,6 @@ def application(site: Site) -> FastAPI:
     # The last one added sees a request first.
     app.add_middleware(BodyLimit, site.settings.max_upload)
     app.add_middleware(Guard, site.settings)
-    app.add_middleware(embeddings.OpenAiErrors)
     app.add_middleware(Metrics, app.state.registry, site.pools)
     return app
 

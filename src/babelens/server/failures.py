@@ -5,9 +5,11 @@ import logging
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from babelens.errors import BadInput, NotFound, TooLarge
-from babelens.server.replies import ErrorReply
+from babelens.server.replies import ErrorReply, OpenAiErrorReply
+from babelens.server.requests import OPENAI_PATH
 from babelens.server.settings import ServerSettings
 
 log = logging.getLogger("babelens.server")
@@ -15,8 +17,12 @@ log = logging.getLogger("babelens.server")
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
-def refusal(status: int, message: str) -> Response:
-    response = ErrorReply.response({"error": message})
+def refusal(scope: Scope, status: int, message: str) -> Response:
+    if scope["path"] == OPENAI_PATH:  # OpenAI's clients show a message only in this form.
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        response = OpenAiErrorReply.response({"error": {"message": message, "type": kind}})
+    else:
+        response = ErrorReply.response({"error": message})
     response.status_code = status
     response.headers.update(_ADVICE.get(status, {}))
     return response
@@ -26,13 +32,13 @@ async def explain(request: Request, error: Exception) -> Response:
     settings: ServerSettings = request.app.state.site.settings
     match error:
         case HTTPException():
-            response = refusal(error.status_code, error.detail)
+            response = refusal(request.scope, error.status_code, error.detail)
             response.headers.update(error.headers or {})
             return response
         case RequestValidationError():
             # Without the values at fault, which may be huge, or NaN.
             faults = [f"{'.'.join(map(str, f['loc'])):.100}: {f['msg']}" for f in error.errors()[:5]]
-            return refusal(422, "; ".join(faults))
+            return refusal(request.scope, 422, "; ".join(faults))
         case TooLarge():
             status = 413
         case BadInput():
@@ -41,16 +47,16 @@ async def explain(request: Request, error: Exception) -> Response:
             status = 404
         case _:
             log.error("Error: %s", error)
-            return refusal(503, failure(error, settings))
+            return refusal(request.scope, 503, failure(error, settings))
     message = str(error)
     if settings.folder and not settings.local:
         message = message.replace(str(settings.folder), "the folder")
-    return refusal(status, message)
+    return refusal(request.scope, status, message)
 
 
 async def explain_crash(request: Request, error: Exception) -> Response:
     """Starlette raises the error again after this, and so its traceback reaches the log."""
-    return refusal(500, "The server failed. Its log says why.")
+    return refusal(request.scope, 500, "The server failed. Its log says why.")
 
 
 def failure(error: Exception, settings: ServerSettings) -> str:

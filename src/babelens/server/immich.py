@@ -82,7 +82,7 @@ class ImmichService:
 
     async def _predict(self, request: Request) -> Response:
         if "origin" in request.headers:
-            return refusal(403, "Web pages may not call this server.")
+            return refusal(request.scope, 403, "Web pages may not call this server.")
         body = await request.body()  # Before the form is parsed, so that it can be passed on unchanged.
         async with request.form(max_files=2, max_fields=8) as form:
             entries, text, upload = _entries(form.get("entries")), form.get("text"), form.get("image")
@@ -172,7 +172,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         status, message = 413 if isinstance(error, TooLarge) else 400, str(error)
     else:
         log.error("Error: %s", error)
-        return refusal(503, "The server cannot use its model. Its log says why.")
+        return refusal(request.scope, 503, "The server cannot use its model. Its log says why.")
     if status > 500:
         log.error("Error: %s", message)
-    return refusal(status, message)
+    return refusal(request.scope, status, message)

@@ -65,6 +65,15 @@ class ErrorReply(Reply):
     error: str
 
 
+class FaultReply(Reply):
+    message: str
+    type: str
+
+
+class OpenAiErrorReply(Reply):
+    error: FaultReply
+
+
 class ItemReply(Reply):
     id: str
     path: str | None = Field(

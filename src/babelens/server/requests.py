@@ -19,6 +19,7 @@ from babelens.models.model import MAX_TEXT
 from babelens.search.history import KEPT
 from babelens.store.record.queries.filters import Filters
 
+OPENAI_PATH = "/v1/embeddings"
 MAX_PAGE = 1000
 MAX_BULK = 1000
 MAX_ARCHIVED = 10_000

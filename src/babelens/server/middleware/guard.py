@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from babelens.server.failures import refusal
 from babelens.server.middleware.peers import Address, Peer
+from babelens.server.requests import OPENAI_PATH
 from babelens.server.settings import ServerSettings, is_loopback
 
 _HEADERS = [
@@ -29,20 +30,17 @@ _AUTHORITY = re.compile(r"(\[[0-9a-f:.]+\]|[^:\[\]]+)(:\d{1,5})?")
 _FORWARDED = frozenset(["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"])
 _PUBLIC = frozenset(["/", "/healthz", "/readyz", "/openapi.json"])
 # Elsewhere, all but GET needs the write token, so that a new endpoint starts out closed.
-_FOR_READERS = frozenset(
-    f"/api/{name}"
-    for name in (
-        "search",
-        "search/vector",
-        "archive",
-        "tags",
-        "embeddings/texts",
-        "embeddings/image",
-        "session",
-        "history",
-    )
-)
-_FOR_READERS |= {"/v1/embeddings"}
+_FOR_READERS = {
+    "/api/search",
+    "/api/search/vector",
+    "/api/archive",
+    "/api/tags",
+    "/api/embeddings/texts",
+    "/api/embeddings/image",
+    "/api/session",
+    "/api/history",
+    OPENAI_PATH,
+}
 _ORIGINALS = frozenset(["/api/original", "/api/archive"])
 _NO_ORIGINALS = "Originals need the write token, unless the server was started with --originals."
 _NO_TOKEN = "This needs a token. Send it as `Authorization: Bearer TOKEN`."
@@ -88,28 +86,34 @@ class Guard:
         settings = self._settings
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         if not self._is_ours(headers.get("host", "").lower()):
-            return refusal(403, "This server does not go by that name. Start it with --allow-host NAME.")
+            return refusal(
+                scope, 403, "This server does not go by that name. Start it with --allow-host NAME."
+            )
         if settings.local and not _FORWARDED.isdisjoint(headers):
-            return refusal(403, "This request came through a proxy. Start the server with --allow-host NAME.")
+            return refusal(
+                scope, 403, "This request came through a proxy. Start the server with --allow-host NAME."
+            )
         if _is_public(scope):
             return None
         if _is_cross_site(headers):
-            return refusal(403, "Other sites' pages may not call this server. Call it from your back end.")
+            return refusal(
+                scope, 403, "Other sites' pages may not call this server. Call it from your back end."
+            )
         writing = scope["method"] not in ("GET", "HEAD") and scope["path"] not in _FOR_READERS
         token = _bearer_token(headers)
         if _same(token, settings.write_token):
             return None
         is_reader = _same(token, settings.reading_token) or self._is_signed_in(headers)
         if is_reader and scope["path"] in _ORIGINALS and not settings.readers_get_originals:
-            return refusal(403, _NO_ORIGINALS)
+            return refusal(scope, 403, _NO_ORIGINALS)
         if is_reader and not writing:
             return None
         open_to_owner = settings.local and not (writing and settings.write_token)
         if open_to_owner and await _is_from_owner(scope):
             return None
         if is_reader:
-            return refusal(403, _NOT_A_WRITER)
-        return refusal(401, _NOT_THE_OWNER if open_to_owner else _NO_TOKEN)
+            return refusal(scope, 403, _NOT_A_WRITER)
+        return refusal(scope, 401, _NOT_THE_OWNER if open_to_owner else _NO_TOKEN)
 
     def _is_signed_in(self, headers: dict[str, str]) -> bool:
         name, value = self._cookie

@@ -10,13 +10,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from babelens.errors import ImageTooLarge
 from babelens.server.failures import refusal
+from babelens.server.requests import OPENAI_PATH
 
 MAX_PIXELS = 110_000_000
 _READERS_JSON = dict.fromkeys(
     ["/api/embeddings/texts", "/api/history", "/api/search/vector", "/api/archive"], 1 << 20
 )
 """JSON is parsed on the event loop, so a mere reader may not send much of it."""
-_READERS_JSON["/v1/embeddings"] = 4 << 20
+_READERS_JSON[OPENAI_PATH] = 4 << 20
 _MAX_QUERY = 64 << 10
 _MAX_PARAMETERS = 500
 _UPLOADS_HELD = 8
@@ -32,13 +33,13 @@ class BodyLimit:
         query = scope.get("query_string", b"")
         if len(query) > _MAX_QUERY or query.count(b"&") >= _MAX_PARAMETERS:
             too_long = f"The URL is past {_MAX_QUERY >> 10} KiB or {_MAX_PARAMETERS} parameters. Shorten it."
-            return await refusal(414, too_long)(scope, receive, send)
+            return await refusal(scope, 414, too_long)(scope, receive, send)
         if scope["type"] != "http" or scope["method"] == "GET":
             return await self._app(scope, receive, send)
         limit = _READERS_JSON.get(scope["path"], self._limit)
         too_large = f"The request is past the limit of {limit >> 20} MiB. Send less at a time."
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
-            return await refusal(413, too_large)(scope, receive, send)
+            return await refusal(scope, 413, too_large)(scope, receive, send)
         size, is_whole = 0, False
 
         async def counted() -> Message:

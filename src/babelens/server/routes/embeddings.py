@@ -1,24 +1,21 @@
 """OpenAI's embeddings API, so that its clients work once they are given this server's address."""
 
-import json
 from base64 import b64decode, b64encode
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field, field_validator
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from babelens.errors import BadInput
 from babelens.library import Library
 from babelens.server.middleware.limits import within_pixels
-from babelens.server.replies import Reply
-from babelens.server.requests import Lang
+from babelens.server.replies import OpenAiErrorReply, Reply
+from babelens.server.requests import OPENAI_PATH, Lang
 from babelens.server.site import Served
 from babelens.vectors import Vectors
 from babelens.work import batched
 
-PATH = "/v1/embeddings"
 MAX_INPUTS = 2048
 _TEXTS_A_JOB = 32
 """Other requests get their turn between the jobs of a long one."""
@@ -66,42 +63,8 @@ class EmbeddingsReply(Reply):
     usage: UsageReply
 
 
-class FaultReply(Reply):
-    message: str
-    type: str
-
-
-class OpenAiErrorReply(Reply):
-    error: FaultReply
-
-
-class OpenAiErrors:
-    """Rewrites this endpoint's refusals, from any layer, into the only form whose message clients show."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        head: Message = {}
-
-        async def rewritten(message: Message) -> None:
-            if message.get("status", 0) >= 400:
-                head.update(message)
-            elif head:
-                kind = "server_error" if head["status"] >= 500 else "invalid_request_error"
-                fault = {"message": json.loads(message["body"])["error"], "type": kind}
-                response = OpenAiErrorReply.response({"error": fault})
-                response.status_code = head["status"]
-                response.raw_headers = list((dict(head["headers"]) | dict(response.raw_headers)).items())
-                await response(scope, receive, send)
-            else:
-                await send(message)
-
-        await self._app(scope, receive, rewritten if scope.get("path") == PATH else send)
-
-
 @router.post(
-    PATH,
+    OPENAI_PATH,
     response_model=EmbeddingsReply,
     responses={"4XX": {"model": OpenAiErrorReply}, 503: {"model": OpenAiErrorReply}},
 )

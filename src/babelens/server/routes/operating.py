@@ -34,10 +34,10 @@ async def health() -> Response:
 
 
 @router.get("/readyz", response_model=HealthReply, openapi_extra={"security": []})
-async def readiness(site: Served) -> Response:
+async def readiness(site: Served, request: Request) -> Response:
     """The model and the index are loaded. Until then, 503."""
     if not site.background.ready:
-        return refusal(503, "The model is not loaded yet.")
+        return refusal(request.scope, 503, "The model is not loaded yet.")
     return HealthReply.response({"ok": True})
 
 
