@@ -1,7 +1,7 @@
 """The histories that readers keep through a server: whose they are, and how many there may be."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from filelock import FileLock
@@ -11,6 +11,7 @@ from babelens.digests import short_digest
 from babelens.errors import LibraryError
 from babelens.library import Library
 from babelens.machine import home, replacing
+from babelens.search.history import History
 from babelens.server.settings import ServerSettings
 
 MAX_PROFILES = 200
@@ -32,8 +33,9 @@ class Profiles:
         """
         return profile if self._scope is None else _digest(self._scope, profile)
 
-    def choices(self, profile: str) -> dict[str, bool]:
-        return self._library.history(self.named(profile)).choices()
+    def history(self, profile: str) -> History:
+        """To read, or to take choices back. Adding to it goes through `record`, which counts profiles."""
+        return self._library.history(self.named(profile))
 
     def record(self, profile: str, choices: Mapping[str, bool]) -> None:
         if not choices:
@@ -48,9 +50,6 @@ class Profiles:
                     raise HTTPException(409, f"This server keeps at most {MAX_PROFILES} profiles. Erase one.")
                 self._save_names(names | {name})
             self._library.history(name).record(choices)
-
-    def forget(self, profile: str, ids: Sequence[str]) -> None:
-        self._library.history(self.named(profile)).forget(ids)
 
     def erase(self, profile: str | None = None) -> None:
         """That profile's history, or that of every profile which has been added to through such a server."""

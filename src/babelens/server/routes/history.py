@@ -26,7 +26,7 @@ async def add_to_history(site: Served, asked: Annotated[ProfileName, Query()], g
         for id in [*given.like, *given.unlike]:
             item = site.library.item(id, **site.filters())
             choices[item.id] = id in given.like
-        site.profiles.forget(asked.profile, given.forget)
+        site.profiles.history(asked.profile).forget(given.forget)
         site.profiles.record(asked.profile, choices)
         return _choices(site, asked.profile)
 
@@ -46,5 +46,5 @@ async def erase_profiles(site: Served) -> None:
 
 
 def _choices(site: Site, profile: str) -> Response:
-    choices = site.profiles.choices(profile)
+    choices = site.profiles.history(profile).choices()
     return HistoryReply.response({"choices": [{"id": id, "liked": liked} for id, liked in choices.items()]})
