@@ -1,8 +1,10 @@
 """What requests may hold. The library checks what the values mean."""
 
 from base64 import b64decode
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Self, cast, get_origin
 
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -11,6 +13,7 @@ from pydantic import (
     StrictBool,
     StrictFloat,
     StrictInt,
+    ValidationError,
     WithJsonSchema,
 )
 
@@ -88,6 +91,29 @@ class Listing(Filtering, Slice):
     )
     total: bool = Field(False, description="Count all the matches, and those left out for having no date.")
     counts: int = Field(0, ge=0, le=100, description="How many places, people and so on to count, of each.")
+
+    @classmethod
+    def read(cls, request: Request) -> Self:
+        """FastAPI inspects every field anew for each request, which takes as long as listing a page does."""
+        query = request.query_params
+        given: dict[str, object] = dict(query)
+        for name in given.keys() & cls.model_fields:
+            if get_origin(cls.model_fields[name].annotation) is list:
+                given[name] = query.getlist(name)
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            faults = [fault | {"loc": ("query", *fault["loc"])} for fault in error.errors()]
+            raise RequestValidationError(faults) from None
+
+    @classmethod
+    def spec(cls) -> dict[str, Any]:
+        """What OpenAPI says of a route that calls `read`."""
+        parameters = [
+            {"name": name, "in": "query", "description": schema.get("description"), "schema": schema}
+            for name, schema in cls.model_json_schema()["properties"].items()
+        ]
+        return {"parameters": parameters}
 
 
 class Browsing(Listing):

@@ -12,15 +12,7 @@ from babelens.search.hits import Hits
 from babelens.search.parsing import ParsedQuery
 from babelens.server.middleware.limits import within_pixels
 from babelens.server.replies import ItemsReply, SearchReply, SuggestionsReply
-from babelens.server.requests import (
-    FACETS_FROM,
-    IMAGE_BODY,
-    Browsing,
-    Listing,
-    Search,
-    Suggesting,
-    Vector,
-)
+from babelens.server.requests import FACETS_FROM, IMAGE_BODY, Browsing, Listing, Search, Suggesting, Vector
 from babelens.server.site import Served, Site
 from babelens.server.workers import WorkerPool
 from babelens.store.record.queries.browsing import Page
@@ -37,31 +29,33 @@ _SEARCHED_AROUND = 2000
 router = APIRouter(tags=["search"])
 
 
-@router.get("/search", response_model=SearchReply)
-async def search(site: Served, asked: Annotated[Search, Query()], request: Request) -> Response:
+@router.get("/search", response_model=SearchReply, openapi_extra=Search.spec())
+async def search(site: Served, request: Request) -> Response:
     """The best matches for texts and example items, best first."""
+    asked = Search.read(request)
     return await _pool(site, asked, site.pools.texts).run(lambda: _search(site, asked), request)
 
 
-@router.post("/search", response_model=SearchReply, openapi_extra=IMAGE_BODY)
-async def search_by_image(site: Served, asked: Annotated[Search, Query()], request: Request) -> Response:
+@router.post("/search", response_model=SearchReply, openapi_extra=Search.spec() | IMAGE_BODY)
+async def search_by_image(site: Served, request: Request) -> Response:
     """The best matches for an image, together with any other terms."""
-    image, pool = await request.body(), _pool(site, asked, site.pools.images)
+    asked, image = Search.read(request), await request.body()
+    pool = _pool(site, asked, site.pools.images)
     return await pool.run(lambda: _search(site, asked, image=within_pixels(image)), request)
 
 
-@router.post("/search/vector", response_model=SearchReply)
-async def search_by_vector(
-    site: Served, asked: Annotated[Search, Query()], given: Vector, request: Request
-) -> Response:
+@router.post("/search/vector", response_model=SearchReply, openapi_extra=Search.spec())
+async def search_by_vector(site: Served, given: Vector, request: Request) -> Response:
     """The same for an image's vector, so that further pages need not send and embed the image again."""
+    asked = Search.read(request)
     pool = _pool(site, asked, site.pools.texts)
     return await pool.run(lambda: _search(site, asked, vector=given.vector), request)
 
 
-@router.get("/items", response_model=ItemsReply)
-async def browse(site: Served, asked: Annotated[Browsing, Query()], request: Request) -> Response:
+@router.get("/items", response_model=ItemsReply, openapi_extra=Browsing.spec())
+async def browse(site: Served, request: Request) -> Response:
     """Items without a query, the newest first."""
+    asked = Browsing.read(request)
     return await _pool(site, asked, site.pools.records).run(lambda: _browse(site, asked), request)
 
 
