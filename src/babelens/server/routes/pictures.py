@@ -9,7 +9,7 @@ from babelens.images.thumbnails import SIDES
 from babelens.server.middleware.limits import within_pixels
 from babelens.server.replies import ItemReply, TagsReply, VectorsReply, files_version
 from babelens.server.requests import IMAGE_BODY, Id, ItemTagging, Tagging, Texts
-from babelens.server.site import Served
+from babelens.server.site import Served, Site
 
 router = APIRouter(tags=["pictures"])
 
@@ -28,7 +28,6 @@ async def item(site: Served, id: str) -> Response:
     responses={200: {"content": {"image/jpeg": {}}}, 304: {"description": "The ETag still holds."}},
 )
 async def thumbnail(
-    site: Served,
     request: Request,
     id: Annotated[Id, Query()],
     side: Annotated[int, Query(ge=SIDES[0], le=SIDES[-1])] = 256,
@@ -36,6 +35,7 @@ async def thumbnail(
     time: Annotated[float | None, Query(ge=0, le=1e7, description="For a video, the second to show.")] = None,
 ) -> Response:
     """An upright JPEG without metadata, within `side` pixels."""
+    site: Site = request.app.state.site  # A page asks for dozens at once, and `Served` costs each a tenth.
     library = site.library
 
     def make() -> bytes:
