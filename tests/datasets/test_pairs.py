@@ -66,3 +66,8 @@ def test_captions_are_matched_across_files(read):
     header = "image\tlang\tcaption\n"
     found = read(f"{header}1\ten\tA dog\n1\ten\tA pup\n1\tde\tHund\n", f"{header}1\tcs\tPes\n2\tcs\tKůň\n")
     assert found.pairs == [Pair("pes", ("a dog", "a pup"))] and len(found.skipped) == 1
+
+
+def test_the_nan_of_a_data_frame_is_no_translation(read):
+    found = read('{"en": "dog", "cs": "pes"}\n{"en": "cat", "cs": NaN}\n')
+    assert found.pairs == [Pair("pes", ("dog",))] and "one side is empty" in found.skipped[0]

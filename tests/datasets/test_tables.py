@@ -192,3 +192,10 @@ def test_a_stray_quote_on_every_row_is_not_read_to_the_end_each_time(table, monk
 def test_too_many_columns_are_refused(table):
     with pytest.raises(TooLarge, match="16,384 columns"):
         cells(table(",".join([*REQUIRED, *map(str, range(16_383))])))
+
+
+def test_nan_is_an_empty_cell(table, tmp_path):
+    pq.write_table(pa.table({"price": [float("nan")]}), parquet := tmp_path / "table.parquet")
+    assert cells(parquet, []) == [{"price": None}]
+    for content in ('{"price": NaN}', '[{"price": NaN}]'):
+        assert cells(table(content), []) == [{"price": None}]

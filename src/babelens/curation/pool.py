@@ -149,13 +149,10 @@ class Pool(Spool[PoolRow]):
 
 def _cells(sample: Sample) -> dict[str, str]:
     """Those that a table of text can carry on."""
-    named = {name: getattr(sample, name) for name in ("split", "domain", "label", "pair")}
-    plain = {
-        name: cell
-        for name, cell in (named | dict(sample.extra)).items()
-        if isinstance(cell, str | int | float)
+    cells = sample.other_cells().items()
+    texts = {
+        one_line(name): one_line(str(cell)) for name, cell in cells if isinstance(cell, str | int | float)
     }
-    texts = {one_line(name): one_line(str(cell)) for name, cell in plain.items() if cell == cell}
     return {name: text for name, text in texts.items() if name and 0 < len(text) <= MAX_CELL}
 
 

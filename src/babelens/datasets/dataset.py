@@ -129,7 +129,7 @@ class Dataset:
 
 
 def _text(cell: object, column: str) -> str | None:
-    if cell is None or cell != cell:  # pandas writes an empty cell as NaN.
+    if cell is None:
         return None
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)

@@ -198,7 +198,7 @@ def _is_comment(text: str) -> bool:
 
 
 def _lineage(cell: object) -> Lineage:
-    text = "" if cell is None or cell != cell else str(cell).strip()
+    text = "" if cell is None else str(cell).strip()
     parts = tuple(part.strip() for part in re.split("[>›＞]", text))
     # In ">5 kg" the sign is part of the label.
     if all(parts):

@@ -60,8 +60,7 @@ def read_pairs(files: Sequence[Path], lang: str) -> Pairs:
         kinds.add(columns[0] == "term")
         if any(isinstance(row.cells.get(column), list | dict | bytes) for column in columns):
             raise BadInput(f"{file}, line {row.line}: a side is not text. Give one pair of texts a row.")
-        cells = [row.cells.get(column) for column in columns]
-        text, other = ("" if cell is None else str(cell) for cell in cells)
+        text, other = map(row.text, columns)
         spoken = _caption_language(file, row, lang) if columns[0] == "caption" else lang
         if spoken is None:
             continue
@@ -118,7 +117,7 @@ def _without_header(file: Path, lang: str) -> Iterator[TableRow]:
     rows = read_table(file)
     head = list(islice(rows, 200))
     top = list(head[0].cells) if head else []
-    shares = {name: _english_share([str(row.cells.get(name)) for row in head]) for name in top}
+    shares = {name: _english_share([row.text(name) for row in head]) for name in top}
     if len(top) == 2 and head[0].line <= 2 and len(head) >= 5:
         own, english = sorted(top, key=shares.__getitem__)
         named = own.lower() in _HEADINGS or english.lower() in _HEADINGS or lang in _languages_of(own)
@@ -184,7 +183,7 @@ def _language_names() -> dict[str, list[str]]:
 
 def _caption_language(file: Path, row: TableRow, lang: str) -> str | None:
     """None for a third language, which a data set may well hold."""
-    if not (tag := _language_of(str(row.cells.get("lang") or ""))):
+    if not (tag := _language_of(row.text("lang"))):
         raise BadInput(
             f"{file}, line {row.line}: a caption needs its language, such as en or {lang}, under `lang`."
         )

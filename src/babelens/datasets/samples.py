@@ -41,6 +41,16 @@ class Sample:
     line: int
     """From 1. In Parquet, a JSON document or a tar, the position of the record."""
 
+    def other_cells(self) -> dict[str, Any]:
+        """Its row, but for the image, the caption and the language."""
+        return {
+            "split": self.split,
+            "domain": self.domain,
+            "label": self.label,
+            "pair": self.pair,
+            **self.extra,
+        }
+
 
 @dataclass(frozen=True, slots=True)
 class SkippedRow:

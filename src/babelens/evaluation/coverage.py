@@ -58,10 +58,10 @@ def read_synonyms(path: Path) -> dict[str, list[Group]]:
     """Groups by language, from a table with `group`, `word` and optionally `lang`."""
     words: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for row in read_table(path, ["group", "word"], {"lang": ["language"]}):
-        lang, word = str(row.cells.get("lang") or UNKNOWN), str(row.cells["word"] or "")
+        lang, word = row.text("lang") or UNKNOWN, row.text("word")
         try:
             tag = lang if lang == UNKNOWN else language_tag(lang)
-            group = words[tag, str(row.cells["group"])]
+            group = words[tag, row.text("group")]
             group.setdefault(clean(word), word)
         except BadInput as error:
             raise BadInput(f"{path}, line {row.line}: {error}") from error

@@ -131,7 +131,6 @@ def _languages(asked: Iterable[str], present: set[str]) -> set[str]:
 
 
 def _cell(sample: Sample, column: str) -> str | None:
-    named = {name: getattr(sample, name) for name in ("lang", "split", "domain", "label", "pair")}
-    cells = named | {name.casefold(): cell for name, cell in sample.extra.items()}
+    cells = {"lang": sample.lang} | {name.casefold(): cell for name, cell in sample.other_cells().items()}
     cell = cells.get(column.casefold())
-    return None if cell is None or cell != cell else str(cell) or None
+    return None if cell is None else str(cell) or None

@@ -44,7 +44,7 @@ class TermBase:
         for number, row in enumerate(read_table(path, ["term"], _ALIASES)):
             if number == MAX_ROWS:
                 raise TooLarge(f"{path} has over {MAX_ROWS:,} terms. Keep those that the captions use.")
-            term, translation, lang = (one_line(str(row.cells.get(name) or "")) for name in Term._fields)
+            term, translation, lang = (one_line(row.text(name)) for name in Term._fields)
             if len(term) > MAX_TERM:
                 raise TooLarge(
                     f"{path}, line {row.line}: the term has over {MAX_TERM} characters. Shorten it."
@@ -54,7 +54,7 @@ class TermBase:
                     raise BadInput("there is no term. Fill it in, or delete the row.")
                 terms.append(Term(term, translation or None, language_tag(lang) if lang else None))
                 columns = filter(_LANGUAGE_COLUMN.fullmatch, row.cells)
-                given = {name: one_line(str(row.cells[name] or "")) for name in columns}
+                given = {name: one_line(row.text(name)) for name in columns}
                 terms += [Term(term, text, language_tag(name)) for name, text in given.items() if text]
             except BadInput as error:
                 raise BadInput(f"{path}, line {row.line}: {error}") from None

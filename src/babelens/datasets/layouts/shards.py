@@ -1,6 +1,5 @@
 """WebDataset shards: tar files in which the members of a sample share their name up to the first dot."""
 
-import json
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Any
 
 from babelens.datasets.layouts.captions import COLUMNS
 from babelens.datasets.samples import ImageRef, Record, SkippedRow
+from babelens.datasets.tables import JSON
 from babelens.datasets.tables.lines import MAX_LINE
 from babelens.errors import BadInput, TooLarge
 from babelens.images.formats import type_of
@@ -70,6 +70,6 @@ def _cells(path: Path, archive: tarfile.TarFile, members: Iterator[tarfile.TarIn
             text = read(member).decode("utf-8-sig")
             if extension != "json":
                 cells[_TEXT_MEMBERS[extension]] = text
-            elif isinstance(document := json.loads(text), dict):
+            elif isinstance(document := JSON.decode(text), dict):
                 metadata = COLUMNS.renamed(document, member.name)
     return metadata | cells

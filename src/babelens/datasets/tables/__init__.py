@@ -17,6 +17,9 @@ from babelens.datasets.tables.delimited import read_delimited
 from babelens.datasets.tables.lines import WORKBOOKS, read_lines, signature
 from babelens.errors import BadInput
 
+JSON = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
+"""Data frames write an empty cell as NaN."""
+
 _Rows = Iterator[tuple[int, dict[str, Any]]]
 
 
@@ -25,6 +28,11 @@ class TableRow:
     line: int
     """The line on which the row starts, or its position in a Parquet file or a JSON list, from 1."""
     cells: dict[str, Any]
+
+    def text(self, column: str) -> str:
+        """Empty where the row has no value."""
+        cell = self.cells.get(column)
+        return "" if cell is None else str(cell)
 
 
 def read_table(
@@ -78,7 +86,7 @@ def read_json_document(path: Path) -> Any:
     try:
         data = path.read_bytes()
         text = data.decode(json.detect_encoding(data)).strip()
-        document, end = json.JSONDecoder().raw_decode(text)
+        document, end = JSON.raw_decode(text)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid JSON ({error}). Fix it there, or export it again.") from error
     return document if end == len(text) else None
@@ -95,7 +103,7 @@ def _json_lines(path: Path) -> Iterator[tuple[int, object]]:
     for number, text in read_lines(path):
         if text.strip():
             try:
-                yield number, json.loads(text)
+                yield number, JSON.decode(text)
             except (ValueError, RecursionError):
                 yield number, None
 

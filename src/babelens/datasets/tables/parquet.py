@@ -31,4 +31,5 @@ def read_parquet(path: Path, columns: Columns) -> Iterator[tuple[int, dict[str, 
         # Small batches, because a cell may hold a whole image.
         records = (record for batch in file.iter_batches(256) for record in batch.to_pylist())
         for number, record in enumerate(records, 1):
-            yield number, dict(zip(names, record.values(), strict=True))
+            cells = (None if cell != cell else cell for cell in record.values())  # NaN is an empty cell.
+            yield number, dict(zip(names, cells, strict=True))

@@ -47,7 +47,7 @@ def _with_captions(layout: Layout, columns: list[str], templates: Sequence[str])
 
     def filled(template: str, record: Record) -> str | None:
         cells = {field: record.cells.get(columns[places[field]]) for field in _FIELD.findall(template)}
-        if any(cell in (None, "") or cell != cell for cell in cells.values()):  # The last is NaN.
+        if any(cell in (None, "") for cell in cells.values()):
             return None
         return _FIELD.sub(lambda field: str(cells[field[1]]), template)
 

@@ -31,7 +31,7 @@ class SuppliedTeacher:
             width = width or len(vector)
             if len(vector) != width:
                 raise BadInput(f"{where}: {len(vector)} numbers, after rows of {width}. Use one teacher.")
-            caption, image = (str(row.cells.get(name) or "") for name in ("caption", "image"))
+            caption, image = row.text("caption"), row.text("image")
             entry = ("caption", normalise(caption)) if caption else ("image", image)
             self._db.execute("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", [*entry, vector.tobytes()])
             # A corpus knows each caption's language, and Turkish lower-cases "I" in its own way.
