@@ -36,7 +36,9 @@ def test_a_row_for_the_word_english_is_no_header(read):
     assert found == [*PAIRS, Pair("angličtina", ("english",)), Pair("dům", ("house",))]
 
 
-@pytest.mark.parametrize(("lang", "heading"), [("brx", "Bodo"), ("id", "id")])
+@pytest.mark.parametrize(
+    ("lang", "heading"), [("brx", "Bodo"), ("id", "id"), ("toi", "Tonga"), ("to", "Tongan")]
+)
 def test_the_column_is_found_among_others(read, lang, heading):
     assert read(f"en\tremarks\t{heading}\ndog\tnone\tx\n", lang=lang).pairs == [Pair("x", ("dog",))]
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from babelens.datasets.tables import TableRow, read_table
 from babelens.datasets.tables.columns import MissingColumn
 from babelens.errors import BadInput, TooLarge
 from babelens.text import corpus
-from babelens.text.languages import closest, language_tag
+from babelens.text.languages import closest, language_name, language_tag
 from babelens.text.normalise import normalise
 from babelens.text.words import words_of
 
@@ -78,12 +77,14 @@ def read_pairs(files: Sequence[Path], lang: str) -> Pairs:
             found.pairs.append(Pair(text, (english,)))
     if len(kinds) > 1:
         raise BadInput("A glossary of jargon makes a pack of its own. Learn it apart from the other files.")
-    for image, texts in captions[lang].items() if lang != "en" else ():
+    foreign_captions = {} if lang == "en" else captions[lang]
+    for image, texts in foreign_captions.items():
         if english_captions := tuple(captions["en"].get(image, ())[:5]):
             found.pairs += [Pair(text, english_captions) for text in texts]
         else:
             found.skipped += [f"{image} has no English caption"] * len(texts)
-    if len(distinct := list(dict.fromkeys(found.pairs))) > MAX_PAIRS:
+    distinct = list(dict.fromkeys(found.pairs))
+    if len(distinct) > MAX_PAIRS:
         raise TooLarge(_TOO_MANY)
     repeats = ["a repeated pair"] * (len(found.pairs) - len(distinct))
     return Pairs(distinct, kinds == {True} or lang == "en", found.skipped + repeats)
@@ -120,7 +121,7 @@ def _without_header(file: Path, lang: str) -> Iterator[TableRow]:
     shares = {name: _english_share([row.text(name) for row in head]) for name in top}
     if len(top) == 2 and head[0].line <= 2 and len(head) >= 5:
         own, english = sorted(top, key=shares.__getitem__)
-        named = own.lower() in _HEADINGS or english.lower() in _HEADINGS or lang in _languages_of(own)
+        named = own.lower() in _HEADINGS or english.lower() in _HEADINGS or _is_heading_of(lang, own)
         # A column headed by another language's tag is a mistake to report, not a pair.
         if shares[english] > max(0.5, 2 * shares[own]) and (named or not _language_of(own) or len(own) > 2):
             first = [] if named or head[0].line == 1 else [TableRow(1, {own: own, english: english})]
@@ -152,33 +153,24 @@ def _columns(file: Path, header: list[str], lang: str) -> tuple[str, str]:
             return pair
     if "en" not in header:
         raise _no_header(file, header, lang)
-    others = {name: _languages_of(name) for name in header if name != "en" and (name != "id" or lang == "id")}
-    own = [name for name, tags in others.items() if closest(lang, tags) or lang.partition("-")[0] in tags]
-    unnamed = [name for name, tags in others.items() if not tags or name.lower() in _HEADINGS]
-    if len(fitting := own or unnamed) == 1:
+    others = [name for name in header if name != "en" and (name != "id" or lang == "id")]
+    own = [name for name in others if _is_heading_of(lang, name)]
+    unnamed = [name for name in others if not _language_of(name) or name.lower() in _HEADINGS]
+    fitting = own or unnamed
+    if len(fitting) == 1:
         return fitting[0], "en"
     raise BadInput(
-        f"{file} has no single `{lang}` column beside `en`, only {str(list(others))[:120]}. "
+        f"{file} has no single `{lang}` column beside `en`, only {str(others)[:120]}. "
         f"Is {lang} the right language?"
     )
 
 
-def _languages_of(heading: str) -> list[str]:
-    """By its tag or by its English name, which several may share."""
-    tag = _language_of(heading)
-    named = [] if tag and len(heading) == 2 else _language_names().get(heading.lower(), [])
-    return list(filter(None, [tag, *map(_language_of, named)]))
-
-
-@cache
-def _language_names() -> dict[str, list[str]]:
-    from langcodes.registry_parser import parse_registry
-
-    tags = defaultdict(list)
-    for entry in parse_registry():  # type: ignore[no-untyped-call]
-        for name in entry["Description"] if entry.get("Type") == "language" else ():
-            tags[name.partition(" (")[0].lower()].append(entry["Subtag"])
-    return tags
+def _is_heading_of(lang: str, heading: str) -> bool:
+    """By its tag or by its English name, which several languages may share."""
+    base = lang.partition("-")[0]
+    if (tag := _language_of(heading)) and (tag == base or closest(lang, [tag])):
+        return True
+    return heading.lower() == language_name(base).partition(" (")[0].lower()
 
 
 def _caption_language(file: Path, row: TableRow, lang: str) -> str | None:
