@@ -260,3 +260,9 @@ def test_each_pace_has_cached_vectors_of_its_own(tiny_model, tmp_path, monkeypat
         return embed_images([image], Model(str(tiny_model)))[0][image]
 
     assert vector("fast") @ vector("exact") < 0.9
+
+
+def test_a_split_goes_by_the_name_that_its_table_gives_it(folder, model):
+    rows = [(f"{n}.png", WORDS[n], split) for n, split in enumerate(["dev", "dev", "train"])]
+    table = write(folder / "captions.tsv", "image caption split", rows)
+    assert evaluate(table, model, Settings(split="dev")).run.gallery == 2

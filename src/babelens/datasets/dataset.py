@@ -11,12 +11,11 @@ from babelens.datasets.labels import read_labels
 from babelens.datasets.layouts import Layout, find_layout
 from babelens.datasets.layouts.captions import ALIASES
 from babelens.datasets.samples import ImageRef, Record, Sample, SkippedRow
+from babelens.datasets.splits import usual_name
 from babelens.datasets.tables.columns import image_in
 from babelens.digests import short_digest
 from babelens.errors import BadInput
 from babelens.text.languages import UNKNOWN, language_tag
-
-_SPLITS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
 
 
 def read_dataset(path: Path) -> "Dataset":
@@ -107,7 +106,7 @@ class Dataset:
             image=self._image(record),
             caption=caption or "",
             lang=None if lang is None or lang == UNKNOWN else language_tag(lang),
-            split=split and _SPLITS.get(split.lower(), split.lower()),
+            split=split and usual_name(split),
             domain=domain,
             label=label,
             pair=pair,

@@ -18,6 +18,11 @@ _TRAIN = {"train", "training", "trainval", "restval"}
 _VALIDATION = {"val", "valid", "validation", "dev"}
 _TEST = {"test", "testing", "testa", "testb", "testdev", "eval", "evaluation", "holdout", "heldout"}
 _NEGATIONS = {"no", "non", "not"}
+_USUAL_NAMES = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
+
+
+def usual_name(split: str) -> str:
+    return _USUAL_NAMES.get(split.lower(), split.lower())
 
 
 @lru_cache(256)

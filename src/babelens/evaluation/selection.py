@@ -7,18 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from babelens.datasets import ImageRef, Sample, SkippedRow, read_dataset
-from babelens.datasets.splits import SplitPart, named_part
+from babelens.datasets.splits import SplitPart, named_part, usual_name
 from babelens.errors import BadInput
 from babelens.evaluation.report import Settings
 from babelens.models.model import clean
 from babelens.text.languages import UNKNOWN, closest, language_tag
 
-_PARTS = {
-    "train": SplitPart.TRAIN,
-    "val": SplitPart.VALIDATION,
-    "validation": SplitPart.VALIDATION,
-    "test": SplitPart.TEST,
-}
+_PARTS = {"train": SplitPart.TRAIN, "val": SplitPart.VALIDATION, "test": SplitPart.TEST}
 
 
 class TextRow(NamedTuple):
@@ -104,7 +99,7 @@ def _require_rows(path: Path, any_left: bool, skipped: list[SkippedRow]) -> None
 
 def _splits(asked: str | None, present: set[str | None]) -> tuple[str, set[str | None]]:
     """The choice's name, and its splits. Where none is named just `test`, that stands for all test splits."""
-    for name in [asked.lower()] if asked else ["test", "val", "all"]:
+    for name in [usual_name(asked)] if asked else ["test", "val", "all"]:
         if name == "all":
             return name, present
         if name in present:
