@@ -94,6 +94,11 @@ def test_the_locale_changes_nothing(babelens, indexed, tmp_path, locale):
     assert [record["score"] for record in records] == pytest.approx([hit.score for hit in hits], abs=1e-5)
 
 
+def test_the_demo_keeps_out_of_the_users_library(babelens, indexed, tiny_model):
+    assert babelens("demo", "dog", "--model", tiny_model, "--json").records
+    assert len(indexed) == 5
+
+
 def test_upkeep(babelens, indexed, photos, tmp_path):
     moved = photos.rename(tmp_path / "moved")
     assert "offline" in babelens("index").stderr

@@ -158,7 +158,10 @@ def search(
 def demo(
     query: Annotated[str | None, Argument(help="A query of your own, in place of the examples.")] = None,
     model: LibraryModel = None,
-    library: LibraryPath = None,
+    # Not from BABELENS_LIBRARY, or the samples would end up among the user's own photos.
+    library: Annotated[
+        str | None, Option(metavar="PATH|URL", help="A library to add the samples to.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Try it on sample photos, in a library of their own.
