@@ -124,6 +124,7 @@ def test_the_languages_are_listed(run):
         ("--lang german! --labels Hund", "german!"),
         ("--labels ,", "empty"),
         ("--labels missing.json", "missing.json"),
+        ("--labels missing.ods", "missing.ods"),
         ("--since yesterday", "yesterday"),
         ("--translate", "--lang"),
         ("--translate --lang de --from english!", "english!"),

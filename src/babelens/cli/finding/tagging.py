@@ -187,9 +187,10 @@ def describe(
 
 def _read_labels(given: str) -> list[tuple[str, ...]]:
     from babelens.datasets.labels import read_labels
+    from babelens.datasets.layouts import TABLE
 
     is_file = os.path.exists(given) and not os.path.isdir(given)  # noqa: PTH110, PTH112  (any text)
-    if is_file or given.lower().endswith((".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")):
+    if is_file or re.fullmatch(TABLE, Path(given).suffix.lower()):
         return read_labels(Path(given))
     if not (labels := [label.strip() for label in re.split("[,，、،]", as_utf8(given)) if label.strip()]):
         raise BadInput("--labels is empty. Give a file, or words between commas.")
