@@ -17,7 +17,7 @@ from tiny import write_picture
 from videos import write_video
 
 from babelens import Library, machine
-from babelens.cli.cluster import with_ray_address
+from babelens.cli.options import with_ray_address
 from babelens.cluster import ClusterError, mapping, on_ray
 from babelens.cluster.worker import ModelSpec, _load
 from babelens.curation import Curation, curate

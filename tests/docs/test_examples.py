@@ -12,7 +12,7 @@ import pytest
 
 from babelens import Library
 from babelens.cli import SECTIONS, main
-from babelens.cli.cluster import with_ray_address
+from babelens.cli.options import with_ray_address
 from babelens.training.recipes import read_recipe
 
 ONLY_PARSED = re.compile(

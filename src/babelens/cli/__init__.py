@@ -9,11 +9,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from babelens.cli.cluster import with_ray_address
-from babelens.cli.finding import duplicates, history, searching, serving, tagging
-from babelens.cli.libraries import cataloguing, indexing, transfer, upkeep
-from babelens.cli.models import curating, evaluating, fitting, languages, training
-from babelens.cli.options import refuse_stray_addresses
+from babelens.cli.finding import duplicates, searching, serving, tagging
+from babelens.cli.libraries import cataloguing, indexing, upkeep
+from babelens.cli.models import curating, evaluating, languages, training
+from babelens.cli.options import refuse_stray_addresses, with_ray_address
 from babelens.cli.output import tell
 from babelens.errors import BabelensError, BadInput
 from babelens.machine import require_cpp_runtime
@@ -24,18 +23,18 @@ SECTIONS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "tag": tagging.tag,
         "describe": tagging.describe,
         "duplicates": duplicates.duplicates,
-        "history": history.history,
+        "history": searching.history,
         "serve": serving.serve,
         "demo": searching.demo,
     },
     "Fill a library": {
         "index": indexing.index,
         "catalogue": cataloguing.app,
-        "import": transfer.import_,
+        "import": upkeep.import_,
     },
     "Look after a library": {
         "status": upkeep.status,
-        "export": transfer.export,
+        "export": upkeep.export,
         "backup": upkeep.backup,
         "relocate": upkeep.relocate,
         "forget": upkeep.forget,
@@ -46,7 +45,7 @@ SECTIONS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "learn": languages.learn,
         "packs": languages.app,
         "train": training.train,
-        "fit": fitting.fit,
+        "fit": training.fit,
         "eval": evaluating.evaluate,
         "prepare": serving.prepare,
     },

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
@@ -11,6 +12,7 @@ from typer import Option
 
 from babelens.cli.output import as_utf8
 from babelens.cli.progress import showing_progress
+from babelens.cluster import LOCAL, looks_like_address
 from babelens.errors import BadInput
 from babelens.library import Library
 from babelens.store.record.engines.locations import SCHEME
@@ -39,6 +41,14 @@ Lang = Annotated[
     str | None, Option("--lang", metavar="LANG", help="A language, such as de, pt-BR or German.")
 ]
 Precise = Annotated[bool, Option("--precise", help="Look at parts of each picture too. Slow the first time.")]
+RayAddress = Annotated[
+    str | None,
+    Option(
+        "--ray",
+        metavar="[ADDRESS]",
+        help="Run on the Ray cluster at HOST:PORT, or at `auto`. Without an address, start a local one.",
+    ),
+]
 
 
 def with_options(name: str, build: Callable[..., object]) -> Callable[[Command], Command]:
@@ -140,3 +150,17 @@ def opened(path: str | Path | None, model: str | None = None, *, create: bool = 
         Library(path, model, progress=progress, create=create or path is None) as library,
     ):
         yield library
+
+
+def with_ray_address(arguments: Sequence[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so that of `--ray` is filled in beforehand.
+
+    What follows it is its address only if it looks like one, and no file has that name.
+    """
+    filled = list(arguments)
+    for at, (argument, following) in enumerate(zip(arguments, [*arguments[1:], ""], strict=False)):
+        if argument == "--":
+            break
+        if argument == "--ray" and (not looks_like_address(following) or os.path.lexists(following)):
+            filled[at] = f"--ray={LOCAL}"
+    return filled

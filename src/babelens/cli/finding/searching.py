@@ -1,4 +1,4 @@
-"""`babelens search` and `babelens demo`."""
+"""`babelens search`, `babelens demo` and `babelens history`."""
 
 import os
 from pathlib import Path
@@ -29,7 +29,7 @@ from babelens.cli.options import (
     texts_in,
     within,
 )
-from babelens.cli.output import as_utf8, show, show_json, tell
+from babelens.cli.output import answer, as_utf8, show, show_json, tell
 from babelens.demo import QUERIES, sample_folder
 from babelens.errors import BadInput
 from babelens.search.arguments import written_weights
@@ -183,3 +183,26 @@ def demo(
             for line in [f"{hit.relevance:6.0%}  {hit.path}" for hit in hits] or ["        nothing matches"]:
                 show(line)
     tell('Now your own photos: babelens search "a dog in the snow" ~/Pictures')
+
+
+def history(
+    profile: Annotated[str, Argument(help="Whose history. Any name will do.")],
+    like: Annotated[list[str] | None, Option(metavar="ID", help="Note that this hit was chosen.")] = None,
+    unlike: Annotated[list[str] | None, Option(metavar="ID", help="Note that it was turned down.")] = None,
+    erase: Annotated[bool, Option("--erase", help="Delete all that the profile has chosen.")] = False,
+    library: LibraryPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show, add to or erase a profile's choices. They reorder the hits of `search --profile`.
+
+    \b
+    babelens history anna --like A-17 --unlike A-18
+    babelens history anna --erase
+    """
+    with opened(library, create=False) as source:
+        past = source.history(profile)
+        if erase:
+            past.erase()
+        past.record({source.item(id).id: id in (like or ()) for id in [*(like or ()), *(unlike or ())]})
+        for id, liked in past.choices().items():
+            answer(as_json, {"id": id, "liked": liked}, f"{'+' if liked else '-'} {id}")

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from babelens.cli.cluster import RayAddress
-from babelens.cli.options import AsJson, LibraryModel, LibraryPath, opened
+from babelens.cli.options import AsJson, LibraryModel, LibraryPath, RayAddress, opened
 from babelens.cli.output import answer, counted, show, tally, tell, tell_some
 from babelens.indexing.entries import CatalogueReport
 from babelens.indexing.extractors.printed import ReadText

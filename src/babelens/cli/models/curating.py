@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from babelens.cli.cluster import RayAddress
-from babelens.cli.options import AsJson, Force, ModelName, names_in, with_options
+from babelens.cli.options import AsJson, Force, ModelName, RayAddress, names_in, with_options
 from babelens.cli.output import counted, plain, show, show_json, show_table, tally, tell, tell_some
 from babelens.cli.progress import showing_progress
 from babelens.errors import BadInput
