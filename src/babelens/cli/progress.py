@@ -33,7 +33,8 @@ class _Display:
         elif self._terminal and stage != self._stage and not self._started:
             self.close()
             self._due = now + _QUIET_SECONDS
-        self._stage, started = stage, self._started.setdefault(stage, now) if total else now
+        self._stage = stage
+        started = self._started.setdefault(stage, now) if total else now
         if done == total:
             self._started.pop(stage, None)
             if not self._started:

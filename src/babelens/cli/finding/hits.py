@@ -123,7 +123,6 @@ def tell_meaning(meaning: Understanding) -> None:
 
 def why(hit: Hit) -> str:
     parts = ", ".join(f"{name} {part:+.4f}" for name, part in (hit.why or {"plain": hit.score}).items())
-    box = hit.region
-    return parts + (
-        f"; best in {box.left:.0%}-{box.right:.0%} across, {box.top:.0%}-{box.bottom:.0%} down" if box else ""
-    )
+    if box := hit.region:
+        return f"{parts}; best in {box.left:.0%}-{box.right:.0%} across, {box.top:.0%}-{box.bottom:.0%} down"
+    return parts

@@ -65,8 +65,9 @@ def index(
             trouble = report.skipped, report.offline
             if _changed(report) or trouble != last_trouble:
                 answer(as_json, report, summary(report))
-                for hint in [] if as_json else report.hints:
-                    show(hint)
+                if not as_json:
+                    for hint in report.hints:
+                        show(hint)
                 _warn(report)
             last_trouble = trouble
 

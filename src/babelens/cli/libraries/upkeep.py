@@ -21,10 +21,8 @@ def status(library: LibraryPath = None, as_json: AsJson = False) -> None:
         show_json(plain(found) | {"packs": names})
         return
     show(f"Library  {found.library}")
-    show(
-        f"Model    {found.model or 'none yet'}"
-        + (f", changing to {found.next_model}" if found.next_model else "")
-    )
+    changing = f", changing to {found.next_model}" if found.next_model else ""
+    show(f"Model    {found.model or 'none yet'}{changing}")
     show(f"Holds    {counted(found.images, 'image')}, {counted(found.vectors, 'vector')}")
     if found.items:
         show(f"Items    {found.items:,} in the catalogue")

@@ -98,9 +98,10 @@ def curate(
     from babelens import curation
     from babelens.curation.results.page import language_table
     from babelens.curation.scoring.selection import Select
+    from babelens.curation.translators import Local
     from babelens.curation.workspace import REPORT
 
-    chosen = translator or (_default_translator() if translate else None)
+    chosen = translator or (Local() if translate else None)
     if glossary and not chosen:
         raise BadInput("A glossary guides a translator. Add --translate, or leave out --glossary.")
     settings = curation.Curation(keep, against or (), chosen, _glossary(glossary), Select(select), shards)
@@ -175,6 +176,7 @@ def augment(
     """
     from babelens import curation
     from babelens.curation.augmenting.drawing import Drawer
+    from babelens.curation.translators import Local
 
     settings = curation.Augmentation(
         translate_to=names_in(to),
@@ -186,7 +188,7 @@ def augment(
         synthetic_share=synthetic_share,
         variants=variants,
         sources=names_in(sources),
-        translator=translator or (_default_translator() if to or back_translate else None),
+        translator=translator or (Local() if to or back_translate else None),
         glossary=_glossary(glossary),
         dictionary=dictionary,
         seed=seed,
@@ -201,12 +203,6 @@ def augment(
         show(f"Copied {summary.copied:,} of {counted(summary.found, 'row')}. Made: {made}.")
     tell_some([*summary.warnings, *(f"Skipped {skip}" for skip in summary.skipped)])
     tell(f"Wrote {out / 'captions.tsv'}.")
-
-
-def _default_translator() -> "Translator":
-    from babelens.curation.translators import DEFAULT_TRANSLATOR, Local
-
-    return Local(DEFAULT_TRANSLATOR)
 
 
 def _glossary(file: Path | None) -> "TermBase":

@@ -42,14 +42,15 @@ def languages(
         taught = [entry.pack.about for entry in pack_store.listed(store=source.pack_store) if entry.pack]
     packs = {about.lang for about in taught if not about.jargon}
     levels = {one.lang: one for one in language_levels()}
-    if lang and not (lang := closest(asked := lang, levels)):
-        has_pack = closest(asked, packs)
+    known = closest(lang, levels) if lang else None
+    if lang and not known:
+        has_pack = closest(lang, packs)
         state = "works through its pack" if has_pack else "is not understood. `babelens learn` teaches it"
-        tell(f"{language_name(asked)} {state}.")
+        tell(f"{language_name(lang)} {state}.")
         raise Exit(0 if has_pack else 1)
     if not as_json:
         show(f"{'':9} {'level':7} {'recall':>6} {'stock':>5} {'tags':>5}")
-    for one in [levels[lang]] if lang else levels.values():
+    for one in [levels[known]] if known else levels.values():
         has_pack = closest(one.lang, packs)
         figures = f"{'':12}" if one.recall is None else f"{one.recall:6.0f} {one.stock_recall:5.0f}"
         names = " · ".join(dict.fromkeys([one.name, one.own_name])) + (" (has a pack)" if has_pack else "")

@@ -3,16 +3,7 @@
 from babelens.curation.translators.column import Column
 from babelens.curation.translators.endpoint import Endpoint
 from babelens.curation.translators.glossary import TermBase
-from babelens.curation.translators.local import DEFAULT_TRANSLATOR, Local
+from babelens.curation.translators.local import Local
 from babelens.curation.translators.translating import SourceText, Translating, Translator
 
-__all__ = [
-    "DEFAULT_TRANSLATOR",
-    "Column",
-    "Endpoint",
-    "Local",
-    "SourceText",
-    "TermBase",
-    "Translating",
-    "Translator",
-]
+__all__ = ["Column", "Endpoint", "Local", "SourceText", "TermBase", "Translating", "Translator"]
