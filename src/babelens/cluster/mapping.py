@@ -79,7 +79,8 @@ class Cluster:
         rows, size, most = [], 0, _TASKS_PER_CORE * self.cores
         for data in map(pickle.dumps, pieces):
             rows.append({"work": data})
-            if (size := size + len(data)) >= _ROUND_BYTES or len(rows) >= most:
+            size += len(data)
+            if size >= _ROUND_BYTES or len(rows) >= most:
                 yield rows
                 rows, size, most = [], 0, _TASKS_PER_CORE * self.cores
         if rows:

@@ -6,12 +6,11 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from babelens.digests import short_digest
 from babelens.errors import BabelensError, ModelMismatch
-from babelens.machine import cache, replacing
+from babelens.machine import cache
 from babelens.models.model import Model
 from babelens.models.packs import pack_store
 
@@ -49,25 +48,6 @@ class ModelSpec:
         return cls(model.name, model.plain, _digests(model, texts), files if texts else None)
 
 
-class _DriverPacks:
-    """The driver's packs, as a pack store in this machine's cache."""
-
-    def __init__(self, files: tuple[tuple[str, bytes], ...]) -> None:
-        self._files = [self.put(name, data) for name, data in files]
-
-    def files(self) -> list[Path]:
-        return self._files
-
-    def put(self, name: str, data: bytes) -> Path:
-        if not (file := cache() / "cluster" / short_digest(data) / name).exists():
-            with replacing(file) as draft:
-                draft.write_bytes(data)
-        return file
-
-    def remove(self, name: str) -> None:
-        self._files = [file for file in self._files if file.name != name]
-
-
 def environment(threads: int) -> dict[str, str]:
     """A setting that the driver lacks is sent empty, so that no node's own takes its place."""
     return {name: os.environ.get(name, "") for name in _MODEL_SETTINGS} | {"BABELENS_THREADS": str(threads)}
@@ -103,10 +83,20 @@ def _received(reference: Any) -> Any:
 
 @lru_cache(maxsize=1)
 def _load(spec: ModelSpec) -> Model:
-    model = Model(spec.name, plain=spec.plain, store=_DriverPacks(spec.packs or ()))
+    model = Model(spec.name, plain=spec.plain, store=_stored(spec.packs or ()))
     if _digests(model, spec.packs is not None) != spec.digests:
         raise ModelMismatch(f"Its {model.name} is not the driver's. Put the same model on every node.")
     return model
+
+
+def _stored(packs: tuple[tuple[str, bytes], ...]) -> pack_store.PackStore:
+    """The driver's packs, in a folder of this machine's cache that holds no others."""
+    folder = cache() / "cluster" / short_digest(b"".join(name.encode() + data for name, data in packs))
+    store = pack_store.FolderPackStore(lambda: folder)
+    for name, data in packs:
+        if not (folder / name).exists():
+            store.put(name, data)
+    return store
 
 
 def _digests(model: Model, texts: bool) -> tuple[str, ...]:
