@@ -134,7 +134,7 @@ class _Curator:
 
     def _add_tests(self, test_sets: Sequence[Iterator[ImageRef]]) -> list[int]:
         numbers = set()
-        for image in (image for images in test_sets for image in images):
+        for image in chain(*test_sets):
             try:
                 numbers.add(self.pool.add_picture(image))
             except BadImage as error:

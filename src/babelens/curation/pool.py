@@ -161,7 +161,7 @@ class Identifier:
 
     def __init__(self, sample: Iterable[str], packs: Sequence[Pack] = ()) -> None:
         self._packs = packs
-        self._seen: Counter[str] = Counter()
+        self._seen: Counter[str] = Counter()  # The sample itself is read with no language ahead.
         self._seen = Counter(map(self, sample))
 
     def __call__(self, text: str) -> str:
@@ -171,7 +171,11 @@ class Identifier:
             return UNKNOWN
         if pack := claiming_pack(normalise(text), None, self._packs):
             return pack.about.lang
-        odds = {_tag(code): score for code, score in reversed(py3langid.rank(text)[:_RIVALS])}
+        odds: dict[str, float] = {}
+        for code, score in reversed(
+            py3langid.rank(text)[:_RIVALS]
+        ):  # Of two codes with one tag, the best stays.
+            odds[UNKNOWN if code == "zxx" else language_tag(code)] = score
         if len(set(odds.values())) == 1:  # Nothing in the text is known.
             return UNKNOWN
         return max(odds, key=lambda lang: odds[lang] + _PRIOR_WEIGHT * math.log1p(self._seen[lang]))
@@ -179,7 +183,3 @@ class Identifier:
 
 def is_english(lang: str) -> bool:
     return lang.partition("-")[0] == "en"
-
-
-def _tag(code: str) -> str:
-    return UNKNOWN if code == "zxx" else language_tag(code)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from babelens.curation.augmenting import wording
@@ -208,7 +209,7 @@ class _Augmenter:
         return Augmented(self.found, self.found - len(skipped), skipped, dict(self.made), self.warnings)
 
     def _training(self) -> Iterator[PoolRow]:
-        rows = map(self.pool.__getitem__, range(self.found))
+        rows = islice(self.pool, self.found)  # Not those that this run has made.
         return (row for row in rows if not row.fault and row.part == SplitPart.TRAIN)
 
     def _sources(self) -> Iterator[PoolRow]:

@@ -108,9 +108,10 @@ def fitting_drawings(
         measurements.take(pairs, [], len(pairs), progress)
         readable = (row for row in pairs if pool.key(row.picture) not in measurements.unreadable)
         groups = np.arange(pool.pictures)
-        return [
-            c for batch in batched(readable, 1024) for c in measurements.pairs(batch, groups).cosines.tolist()
-        ]
+        found = []
+        for batch in batched(readable, 1024):
+            found += measurements.pairs(batch, groups).cosines.tolist()
+        return found
 
     least = drawer.least_cosine
     if least is None:

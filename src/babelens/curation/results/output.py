@@ -43,12 +43,8 @@ def write(pool: Pool, decisions: Decisions, folder: OutputFolder, shards: bool, 
     added = ["pair", "origin"] if decisions.as_translated.any() else []
     columns = list(dict.fromkeys(["lang", "caption", *pool.columns, *added]))
     rows = tracked(pool, "Writing", pool.count, progress)
-    write_dataset(
-        (kept for row in rows for kept in _kept(pool, row, decisions, bool(added))),
-        columns,
-        folder,
-        shards,
-    )
+    kept = (written for row in rows for written in _kept(pool, row, decisions, bool(added)))
+    write_dataset(kept, columns, folder, shards)
     with (
         folder.writing(DECISIONS) as draft,
         pyarrow.parquet.ParquetWriter(draft, _SCHEMA) as table,

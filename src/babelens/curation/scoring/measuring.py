@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,6 +83,9 @@ class Measurements:
     def take(
         self, rows: Iterable[PoolRow], more_pictures: Sequence[int], total: int, progress: Progress
     ) -> None:
+        work = chain(
+            ((row.picture, _texts_of(row)) for row in rows), ((number, []) for number in more_pictures)
+        )
         done, sizes = 0, deque[int]()
 
         def advance(steps: int) -> None:
@@ -90,7 +94,7 @@ class Measurements:
             progress("Embedding", done, total + len(more_pictures))
 
         def chunks() -> Iterator[Chunk]:
-            for batch in batched(_work(rows, more_pictures), _CHUNK):
+            for batch in batched(work, _CHUNK):
                 chunk = self._chunk(batch)
                 if chunk.images or chunk.texts:
                     sizes.append(len(batch))
@@ -155,11 +159,6 @@ class Measurements:
         self._texts.put((_text_key(text), data) for text, data in measured.texts.items())
         self.unreadable |= measured.unreadable
         self.computed.update(images=len(measured.images), texts=len(measured.texts))
-
-
-def _work(rows: Iterable[PoolRow], more_pictures: Sequence[int]) -> Iterator[tuple[int, list[Text]]]:
-    yield from ((row.picture, _texts_of(row)) for row in rows)
-    yield from ((number, []) for number in more_pictures)
 
 
 def _texts_of(row: PoolRow) -> list[Text]:

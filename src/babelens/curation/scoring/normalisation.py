@@ -67,9 +67,8 @@ class ScoreNormaliser:
     @cached_property
     def _totals(self) -> Array:
         """Dividing by these gives each of the sample's captions one vote, whatever its language."""
-        return _log_mean_exp(
-            _HUB_SHARPNESS * self._cosines / self._spread, np.ones(self._cosines.shape, bool)
-        )
+        logits = _HUB_SHARPNESS * self._cosines / self._spread
+        return _log_mean_exp(logits, np.ones(logits.shape, bool))
 
 
 def _log_mean_exp(values: Array, valid: Array) -> Array:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from babelens.curation.pool import is_english
 from babelens.curation.translators.translating import SourceText
-from babelens.datasets.tables.columns import Columns
 from babelens.errors import BadInput
+from babelens.text.cells import fold_name
 
 
 class Column:
@@ -25,9 +25,9 @@ class Column:
     def translate(self, captions: Sequence[SourceText], target: str, variants: int) -> list[list[str]]:
         answers = []
         for caption in captions:
-            name = self._among(list(caption.cells))
+            name = self._among(caption.cells)
             answers.append([caption.cells[name]] if name else [])
         return answers
 
-    def _among(self, names: list[str]) -> str | None:
-        return next((names[at] for at in Columns([self._column], {}).find(names).values()), None)
+    def _among(self, names: Iterable[str]) -> str | None:
+        return next((name for name in names if fold_name(name) == fold_name(self._column)), None)

@@ -64,9 +64,8 @@ class Local:
         texts = self._tokeniser.batch_decode(tokens, skip_special_tokens=True)
         # A translation that never reached its end was cut off. NLLB also starts with the end's token.
         whole = (tokens[:, 1:] == self._tokeniser.eos_token_id).any(1).tolist()
-        return list(
-            batched((text if ended else "" for text, ended in zip(texts, whole, strict=True)), variants)
-        )
+        texts = [text if ended else "" for text, ended in zip(texts, whole, strict=True)]
+        return list(batched(texts, variants))
 
     def _code(self, lang: str) -> str | None:
         tag = closest(lang, self._codes)
