@@ -7,7 +7,7 @@ import numpy as np
 
 from babelens.evaluation import metrics
 from babelens.evaluation.metrics import Estimate
-from babelens.evaluation.report import DEPTHS, LanguageResult, Recalls
+from babelens.evaluation.report import DEPTHS, ImageRank, LanguageResult, Recalls, TextRank
 from babelens.vectors import Array
 
 
@@ -24,8 +24,10 @@ class Difference:
 def difference(first: Sequence[LanguageResult], second: Sequence[LanguageResult]) -> Difference:
     """Takes the same languages of two reports that `compare` gave. Each language weighs the same."""
     pairs = list(zip(first, second, strict=True))
-    by_text = {name: [_text_trials(a, b, depth) for a, b in pairs] for name, depth in DEPTHS.items()}
-    by_image = {name: [_image_trials(a, b, depth) for a, b in pairs] for name, depth in DEPTHS.items()}
+    by_text, by_image = {}, {}
+    for name, depth in DEPTHS.items():
+        by_text[name] = [_trials(a.text_ranks, b.text_ranks, depth) for a, b in pairs]
+        by_image[name] = [_trials(a.image_ranks, b.image_ranks, depth) for a, b in pairs]
     everything = [trials for languages in (*by_text.values(), *by_image.values()) for trials in languages]
     return Difference(
         {name: metrics.paired_difference(trials) for name, trials in by_text.items()},
@@ -34,17 +36,10 @@ def difference(first: Sequence[LanguageResult], second: Sequence[LanguageResult]
     )
 
 
-def _text_trials(first: LanguageResult, second: LanguageResult, depth: int) -> tuple[Array, Array]:
-    """The captions of one image go together. A label has many images, and stands alone."""
-    clusters = [query.image or query.text for query in first.text_ranks]
-    ours, theirs = ([query.rank for query in result.text_ranks] for result in (first, second))
-    return _gains(ours, theirs, depth), np.array(clusters)
-
-
-def _image_trials(first: LanguageResult, second: LanguageResult, depth: int) -> tuple[Array, Array]:
-    ours, theirs = ([query.rank for query in result.image_ranks] for result in (first, second))
-    return _gains(ours, theirs, depth), np.array([query.image for query in first.image_ranks])
-
-
-def _gains(ours: list[int], theirs: list[int], depth: int) -> Array:
-    return np.array([(a <= depth) - (b <= depth) for a, b in zip(ours, theirs, strict=True)])
+def _trials(
+    ours: Sequence[TextRank | ImageRank], theirs: Sequence[TextRank | ImageRank], depth: int
+) -> tuple[Array, Array]:
+    """Gains and their clusters. The captions of one image go together. A label has many, and stands alone."""
+    gains = [(a.rank <= depth) - (b.rank <= depth) for a, b in zip(ours, theirs, strict=True)]
+    clusters = [(query.image or query.text) if isinstance(query, TextRank) else query.image for query in ours]
+    return np.array(gains), np.array(clusters)

@@ -1,7 +1,7 @@
 """The part of a data set that the settings choose."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -46,7 +46,7 @@ class ChosenRows:
         ]
         rows = [row for row in self.rows if row.image not in unreadable]
         skipped = sorted(self.skipped + lost, key=lambda skip: (skip.file, skip.line))
-        _require_rows(self.path, bool(rows), skipped)
+        _require_rows(self.path, rows, skipped)
         images = [image for image in self.images if image not in unreadable]
         return replace(self, images=images, rows=rows, skipped=skipped)
 
@@ -60,7 +60,7 @@ class ChosenRows:
 def select(path: Path, settings: Settings) -> ChosenRows:
     dataset = read_dataset(path)
     present = {(sample.split, sample.lang or UNKNOWN) for sample in dataset}
-    _require_rows(path, bool(present), dataset.skipped)
+    _require_rows(path, present, dataset.skipped)
     split, splits = _splits(settings.split, {name for name, _ in present})
     langs = _languages(settings.langs, {lang for name, lang in present if name in splits})
     images: dict[ImageRef, ImageRef] = {}
@@ -83,7 +83,7 @@ def select(path: Path, settings: Settings) -> ChosenRows:
         group = _cell(sample, settings.by) if settings.by else None
         rows.append(TextRow(image, lang, text, sample.pair, group, sample.file, sample.line))
     skipped = dataset.skipped + refused
-    _require_rows(path, bool(rows), skipped)
+    _require_rows(path, rows, skipped)
     if settings.by and not any(row.group for row in rows):
         raise BadInput(f"{path} has no values in a column {settings.by!r}. Group by another, such as domain.")
     chosen = replace(settings, split=split)
@@ -92,8 +92,8 @@ def select(path: Path, settings: Settings) -> ChosenRows:
     )
 
 
-def _require_rows(path: Path, any_left: bool, skipped: list[SkippedRow]) -> None:
-    if not any_left:
+def _require_rows(path: Path, rows: Sized, skipped: list[SkippedRow]) -> None:
+    if not rows:
         raise BadInput(f"{path} has nothing to evaluate: {len(skipped):,} skipped, first {skipped[0]}")
 
 
