@@ -101,7 +101,7 @@ class _TrainingRun:
         """From the last saved step, if there is one."""
         objective = prepare(self.recipe, self.corpus, runtime, self.progress)
         if isinstance(objective, DualEncoder):
-            rehearse(objective, self.progress)
+            rehearse(objective)
         self.parts["models"] = objective.sources
         skips = [f"Skipped {skip}" for skip in self.corpus.skipped[:_SKIPS_TOLD]]
         for line in (*skips, *self.corpus.notes, *objective.notes):

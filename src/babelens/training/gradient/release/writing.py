@@ -33,7 +33,7 @@ from babelens.work import Progress
 ADAPTER_FOLDER = "adapter"
 
 
-def rehearse(model: DualEncoder, progress: Progress) -> None:
+def rehearse(model: DualEncoder) -> None:
     """What could fail at the end of a run fails now."""
     for tower in (model.image, model.text):
         if tower not in _compiled(model):
