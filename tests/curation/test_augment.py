@@ -62,6 +62,15 @@ def test_a_dictionary_of_ones_own_and_a_glossary(data, tmp_path):
     assert len(captions) == len(set(captions)) > 5 and all("sofa" in caption for caption in captions)
 
 
+def test_rewording_keeps_a_term_and_not_its_translation(tmp_path):
+    rows = [("0.jpg", "en", CAPTION), ("1.jpg", "", "12 34 56 78 90")]  # The second is in no language.
+    data = write_pool(tmp_path / "data", rows, ["image", "lang", "caption"])
+    glossary = TermBase([Term("sofa", "Couch"), Term("dog", "Hund", "de")])
+    augment(data, tmp_path / "out", Augmentation(deletion=True, variants=4, glossary=glossary))
+    made = [row["caption"] for row in written(tmp_path / "out") if row["made_from"] == CAPTION]
+    assert made and all("sofa" in caption and "dog" in caption for caption in made)
+
+
 def test_mistakes_are_named_before_any_work(data, tmp_path):
     with pytest.raises(BadInput, match="Nothing to make"):
         Augmentation()

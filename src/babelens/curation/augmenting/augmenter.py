@@ -219,10 +219,11 @@ class _Augmenter:
 
     def _vary(self, row: PoolRow, origin: str, lang: str, make: Callable[[random.Random], str]) -> None:
         chance = random.Random(f"{self.settings.seed} {row.number} {origin} {lang}")
+        target = None if lang == row.lang else lang
         made = 0
         for _ in range(_TRIES * self.settings.variants):
             text = make(chance)
-            if self.settings.glossary.kept(row.caption, text, lang) and self._add(row, text, lang, origin):
+            if self.settings.glossary.kept(row.caption, text, target) and self._add(row, text, lang, origin):
                 made += 1
             if made == self.settings.variants:
                 return

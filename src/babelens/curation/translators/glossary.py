@@ -79,9 +79,12 @@ class TermBase:
     def reveal(text: str, terms: dict[str, str]) -> str:
         return re.sub(r"(?i)XQ ?(\d+)", lambda code: terms.get(f"XQ{code[1]}", code[0]), text)
 
-    def kept(self, text: str, translation: str, target: str) -> bool:
-        return all(normalise(term) in normalise(translation) for _, term in self._into(target).find(text))
+    def kept(self, text: str, new: str, target: str | None) -> bool:
+        """Whether `new` has the text's terms: as they are in `target`, or without one, as they were."""
+        return all(normalise(term) in normalise(new) for _, term in self._into(target).find(text))
 
-    def _phrases(self, target: str) -> PhraseTable[str]:
+    def _phrases(self, target: str | None) -> PhraseTable[str]:
+        if target is None:
+            return PhraseTable({term.term: term.term for term in self._terms})
         fitting = (term for term in self._terms if term.lang is None or closest(target, [term.lang]))
         return PhraseTable({term.term: term.translation or term.term for term in fitting})
