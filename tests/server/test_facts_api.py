@@ -1,5 +1,6 @@
 """What is known about pictures, and their files, over HTTP."""
 
+import asyncio
 import io
 import shutil
 import zipfile
@@ -7,6 +8,8 @@ import zipfile
 import pytest
 import tiny
 from family import write_family
+
+from babelens.server.originals import download
 
 READER = {"BABELENS_READ_TOKEN": "reading-token", "BABELENS_WRITE_TOKEN": "writing-token"}
 
@@ -141,3 +144,12 @@ def test_readers_get_originals_only_if_allowed(serve, library, photos, options, 
     assert statuses() == {401}
     server.headers["Authorization"] = "Bearer writing-token"
     assert statuses() == {200}
+
+
+def test_an_original_that_is_no_local_file_is_sent_in_pieces():
+    async def pieces():
+        return [piece async for piece in download("A-1", picture).body_iterator]
+
+    picture = b"\xff\xd8\xff" + bytes(3 << 20)
+    sent = asyncio.run(pieces())
+    assert len(sent) > 1 and b"".join(sent) == picture

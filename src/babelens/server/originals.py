@@ -4,16 +4,15 @@ import io
 import time
 import zipfile
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
 from fastapi import Response
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, StreamingResponse
 
 from babelens.errors import BadImage, NotFound
 from babelens.images.formats import kind_of, media_type_of
-from babelens.images.source import carried, opened
+from babelens.images.source import opened
 from babelens.images.urls import StorePath
 from babelens.server.site import Site
 from babelens.store.record.queries.items import Item
@@ -27,7 +26,7 @@ def download(id: str, source: Path | bytes) -> Response:
     name = _checked_name(id, source)
     if isinstance(source, bytes | StorePath):
         headers = {"Content-Disposition": f"attachment; filename*=utf-8''{quote(name)}"}
-        return Response(carried(source), headers=headers, media_type="application/octet-stream")
+        return StreamingResponse(_chunks(source), headers=headers, media_type="application/octet-stream")
     return FileResponse(source, filename=name)
 
 
@@ -44,8 +43,8 @@ def archive(site: Site, ids: Sequence[str]) -> Iterator[bytes]:
                 try:
                     source = site.library.original(id, place, **site.filters())
                     entry = zipfile.ZipInfo(_unused(_checked_name(id, source), taken), _modified(source))
-                    with opened(source) as file, zipped.open(entry, "w", force_zip64=True) as copy:
-                        for chunk in iter(partial(file.read, _CHUNK), b""):
+                    with zipped.open(entry, "w", force_zip64=True) as copy:
+                        for chunk in _chunks(source):
                             copy.write(chunk)
                             yield pipe.drain()
                 except (NotFound, BadImage, OSError) as error:
@@ -68,6 +67,12 @@ class _Pipe(io.RawIOBase):
     def drain(self) -> bytes:
         written, self._written = self._written, bytearray()
         return bytes(written)
+
+
+def _chunks(source: Path | bytes) -> Iterator[bytes]:
+    with opened(source) as file:
+        while chunk := file.read(_CHUNK):
+            yield chunk
 
 
 def _checked_name(id: str, source: Path | bytes) -> str:
