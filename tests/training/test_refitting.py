@@ -12,7 +12,7 @@ from babelens.models.model import Model
 from babelens.models.multilingual.bridge import Bridge
 from babelens.models.text_side import TextSide
 from babelens.training.gradient.objectives.dual_encoder import vectors
-from babelens.training.gradient.release.refitting import refit
+from babelens.training.gradient.release.refitting import _Refit, refit
 from babelens.work import quiet
 
 TAGS = [tag for tag in tag_concepts() if len(tag.name) < 12][::7]
@@ -72,3 +72,11 @@ def test_a_bridge_that_harms_the_trained_language_is_left_out(
     assert (
         refit(run.objective.eval(), quiet).bridge is None and "bridge is left out" in run.objective.notes[0]
     )
+
+
+def test_regional_english_has_no_say_on_the_bridge(loop, recipe, colours, tmp_path):
+    rows = [
+        row | {"image": colours.folder / "images" / row["image"], "lang": "en-GB"} for row in colours.rows
+    ]
+    run = loop(recipe("adapt", "data.held_out=0.4"), write_table(tmp_path / "captions.tsv", rows))
+    assert _Refit(run.objective.eval(), quiet).gains_by_bridge(bundle=None)

@@ -47,6 +47,10 @@ class TrainingText(NamedTuple):
     pair: str | None
     round_trip: str | None
 
+    @property
+    def is_english(self) -> bool:
+        return self.lang.partition("-")[0] == "en"
+
 
 class Example(NamedTuple):
     picture: TrainingImage

@@ -62,7 +62,7 @@ def _leading(example: Example, mixed: bool) -> list[TrainingText]:
     """The captions that may be drawn first. English is the pivot, so its translations only ever follow it."""
     if not mixed:
         return example.captions
-    english = [caption for caption in example.captions if caption.lang.partition("-")[0] == "en"]
+    english = [caption for caption in example.captions if caption.is_english]
     following = {other for caption in english for other in translations(caption, example)} - set(english)
     return [caption for caption in example.captions if caption not in following]
 

@@ -99,16 +99,15 @@ class _Refit:
         if not self.model.recipe.bridge or self.model.adapts:
             return bundle
         captions = (caption for example in self._training(1000) for caption in example.captions)
-        english = [caption.text for caption in captions if caption.lang == "en"][:1000]
+        english = [caption.text for caption in captions if caption.is_english][:1000]
         return replace(bundle, bridge=fit_bridge(self._embed(bank_texts(english, [], _BANK))))
 
     def gains_by_bridge(self, bundle: Bundle) -> bool:
         """False if the tower has learnt a language so well that the bridge clearly does it harm."""
-        trained = self.model.corpus.languages.keys() - {"en"}
         held_out = self._examples[: len(self.model.corpus.held_out)]
-        texts = [
-            caption.text for example in held_out for caption in example.captions if caption.lang in trained
-        ]
+        foreign = [caption for example in held_out for caption in example.captions if not caption.is_english]
+        trained = self.model.corpus.languages.keys() & {caption.lang for caption in foreign}
+        texts = [caption.text for caption in foreign if caption.lang in trained]
         if len(texts) < _FEWEST_PHOTOS:
             return True
         texts = self._chance.sample(texts, min(len(texts), 120))
