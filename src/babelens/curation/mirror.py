@@ -19,7 +19,7 @@ from babelens.models.memo import Memo, open_memo
 from babelens.work import Progress, batched, in_parallel, tracked
 
 _SHARD = re.compile(f"{SHARD}$", re.IGNORECASE)
-_TABLE = re.compile(f"{TABLE}$", re.IGNORECASE)
+_DATA = re.compile(f"({SHARD}|{TABLE})$", re.IGNORECASE)
 
 
 class Mirror(NamedTuple):
@@ -38,7 +38,7 @@ def mirrored(named: str | Path, progress: Progress) -> Mirror:
     url = store_path(named) or Path(named)
     if not isinstance(url, StorePath):
         return Mirror(url)
-    table = url if _SHARD.search(url.name) or _TABLE.search(url.name) else None
+    table = url if _DATA.search(url.name) else None
     root = url.parent if table else url
     if table and root.name in NESTED:
         root = root.parent
@@ -55,21 +55,19 @@ def mirrored(named: str | Path, progress: Progress) -> Mirror:
 
 def _objects(root: StorePath, table: StorePath | None, progress: Progress) -> Iterator[tuple[str, Any]]:
     """The images, and the named table or else every table and shard."""
-    alone, count = table and _SHARD.search(table.name), 0
-    for folder, entries in root.folders("", lambda path: not alone and "/." not in f"/{path}"):
+    one_shard = table and _SHARD.search(table.name)  # It holds its own images.
+    count = 0
+    for folder, entries in root.folders("", lambda path: not one_shard and "/." not in f"/{path}"):
         if isinstance(entries, FileNotFoundError):
             continue
         if isinstance(entries, OSError):
             raise entries
         for name, entry in entries.items():
             path = f"{folder}/{name}" if folder else name
-            data = root / path == table if table else _SHARD.search(name) or _TABLE.search(name)
+            is_data = root / path == table if table else _DATA.search(name)
+            is_image = type_of(name) and not one_shard
             # A name must not lead out of the copy, as one with a backslash could on Windows.
-            if (
-                entry["type"] == "file"
-                and Path(name).name == name
-                and (data or (type_of(name) and not alone))
-            ):
+            if entry["type"] == "file" and Path(name).name == name and (is_data or is_image):
                 yield path, entry
         count += len(entries)
         progress("Listing", count, None)

@@ -2,16 +2,18 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from babelens.curation.pool import is_english
 from babelens.curation.translators.glossary import TermBase
 from babelens.datasets.writing import one_line
 from babelens.digests import short_digest
 from babelens.errors import BadInput
 from babelens.models.memo import Memo
 from babelens.models.model import MAX_TEXT
+from babelens.text.cells import fold_name
 from babelens.text.normalise import normalise
 from babelens.work import batched
 
@@ -38,6 +40,33 @@ class Translator(Protocol):
 
     def translate(self, captions: Sequence[SourceText], target: str, variants: int) -> list[list[str]]:
         """For each of the captions, which share a language, up to so many translations, the best first."""
+
+
+class Column:
+    """English translations that the table already holds."""
+
+    key = None
+
+    def __init__(self, column: str) -> None:
+        self.name, self._column = f"The column {column!r}", column
+
+    def require(self, columns: Iterable[str]) -> None:
+        columns = list(columns)
+        if self._among(columns) is None:
+            raise BadInput(f"No row has a value in a column {self._column!r}. Name one of {columns}.")
+
+    def knows(self, source: str, target: str) -> bool:
+        return is_english(target)
+
+    def translate(self, captions: Sequence[SourceText], target: str, variants: int) -> list[list[str]]:
+        answers = []
+        for caption in captions:
+            name = self._among(caption.cells)
+            answers.append([caption.cells[name]] if name else [])
+        return answers
+
+    def _among(self, names: Iterable[str]) -> str | None:
+        return next((name for name in names if fold_name(name) == fold_name(self._column)), None)
 
 
 @dataclass(frozen=True)
