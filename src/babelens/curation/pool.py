@@ -149,13 +149,10 @@ class Pool(Spool[PoolRow]):
 
 def _cells(sample: Sample) -> dict[str, str]:
     """Those that a table of text can carry on."""
-    named = {name: getattr(sample, name) for name in ("split", "domain", "label", "pair")}
-    plain = {
-        name: cell
-        for name, cell in (named | dict(sample.extra)).items()
-        if isinstance(cell, str | int | float)
+    cells = sample.other_cells().items()
+    texts = {
+        one_line(name): one_line(str(cell)) for name, cell in cells if isinstance(cell, str | int | float)
     }
-    texts = {one_line(name): one_line(str(cell)) for name, cell in plain.items() if cell == cell}
     return {name: text for name, text in texts.items() if name and 0 < len(text) <= MAX_CELL}
 
 
@@ -164,7 +161,7 @@ class Identifier:
 
     def __init__(self, sample: Iterable[str], packs: Sequence[Pack] = ()) -> None:
         self._packs = packs
-        self._seen: Counter[str] = Counter()
+        self._seen: Counter[str] = Counter()  # The sample itself is read with no language ahead.
         self._seen = Counter(map(self, sample))
 
     def __call__(self, text: str) -> str:
@@ -174,7 +171,11 @@ class Identifier:
             return UNKNOWN
         if pack := claiming_pack(normalise(text), None, self._packs):
             return pack.about.lang
-        odds = {_tag(code): score for code, score in reversed(py3langid.rank(text)[:_RIVALS])}
+        odds: dict[str, float] = {}
+        for code, score in reversed(
+            py3langid.rank(text)[:_RIVALS]
+        ):  # Of two codes with one tag, the best stays.
+            odds[UNKNOWN if code == "zxx" else language_tag(code)] = score
         if len(set(odds.values())) == 1:  # Nothing in the text is known.
             return UNKNOWN
         return max(odds, key=lambda lang: odds[lang] + _PRIOR_WEIGHT * math.log1p(self._seen[lang]))
@@ -182,7 +183,3 @@ class Identifier:
 
 def is_english(lang: str) -> bool:
     return lang.partition("-")[0] == "en"
-
-
-def _tag(code: str) -> str:
-    return UNKNOWN if code == "zxx" else language_tag(code)

@@ -1,24 +1,19 @@
 """The part of a data set that the settings choose."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from babelens.datasets import ImageRef, Sample, SkippedRow, read_dataset
-from babelens.datasets.splits import SplitPart, named_part
+from babelens.datasets.splits import SplitPart, named_part, usual_name
 from babelens.errors import BadInput
 from babelens.evaluation.report import Settings
 from babelens.models.model import clean
 from babelens.text.languages import UNKNOWN, closest, language_tag
 
-_PARTS = {
-    "train": SplitPart.TRAIN,
-    "val": SplitPart.VALIDATION,
-    "validation": SplitPart.VALIDATION,
-    "test": SplitPart.TEST,
-}
+_PARTS = {"train": SplitPart.TRAIN, "val": SplitPart.VALIDATION, "test": SplitPart.TEST}
 
 
 class TextRow(NamedTuple):
@@ -51,7 +46,7 @@ class ChosenRows:
         ]
         rows = [row for row in self.rows if row.image not in unreadable]
         skipped = sorted(self.skipped + lost, key=lambda skip: (skip.file, skip.line))
-        _require_rows(self.path, bool(rows), skipped)
+        _require_rows(self.path, rows, skipped)
         images = [image for image in self.images if image not in unreadable]
         return replace(self, images=images, rows=rows, skipped=skipped)
 
@@ -65,7 +60,7 @@ class ChosenRows:
 def select(path: Path, settings: Settings) -> ChosenRows:
     dataset = read_dataset(path)
     present = {(sample.split, sample.lang or UNKNOWN) for sample in dataset}
-    _require_rows(path, bool(present), dataset.skipped)
+    _require_rows(path, present, dataset.skipped)
     split, splits = _splits(settings.split, {name for name, _ in present})
     langs = _languages(settings.langs, {lang for name, lang in present if name in splits})
     images: dict[ImageRef, ImageRef] = {}
@@ -88,7 +83,7 @@ def select(path: Path, settings: Settings) -> ChosenRows:
         group = _cell(sample, settings.by) if settings.by else None
         rows.append(TextRow(image, lang, text, sample.pair, group, sample.file, sample.line))
     skipped = dataset.skipped + refused
-    _require_rows(path, bool(rows), skipped)
+    _require_rows(path, rows, skipped)
     if settings.by and not any(row.group for row in rows):
         raise BadInput(f"{path} has no values in a column {settings.by!r}. Group by another, such as domain.")
     chosen = replace(settings, split=split)
@@ -97,14 +92,14 @@ def select(path: Path, settings: Settings) -> ChosenRows:
     )
 
 
-def _require_rows(path: Path, any_left: bool, skipped: list[SkippedRow]) -> None:
-    if not any_left:
+def _require_rows(path: Path, rows: Sized, skipped: list[SkippedRow]) -> None:
+    if not rows:
         raise BadInput(f"{path} has nothing to evaluate: {len(skipped):,} skipped, first {skipped[0]}")
 
 
 def _splits(asked: str | None, present: set[str | None]) -> tuple[str, set[str | None]]:
     """The choice's name, and its splits. Where none is named just `test`, that stands for all test splits."""
-    for name in [asked.lower()] if asked else ["test", "val", "all"]:
+    for name in [usual_name(asked)] if asked else ["test", "val", "all"]:
         if name == "all":
             return name, present
         if name in present:
@@ -131,7 +126,6 @@ def _languages(asked: Iterable[str], present: set[str]) -> set[str]:
 
 
 def _cell(sample: Sample, column: str) -> str | None:
-    named = {name: getattr(sample, name) for name in ("lang", "split", "domain", "label", "pair")}
-    cells = named | {name.casefold(): cell for name, cell in sample.extra.items()}
+    cells = {"lang": sample.lang} | {name.casefold(): cell for name, cell in sample.other_cells().items()}
     cell = cells.get(column.casefold())
-    return None if cell is None or cell != cell else str(cell) or None
+    return None if cell is None else str(cell) or None

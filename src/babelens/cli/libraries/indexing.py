@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from babelens.cli.cluster import RayAddress
-from babelens.cli.options import AsJson, LibraryModel, LibraryPath, opened
+from babelens.cli.options import AsJson, LibraryModel, LibraryPath, RayAddress, opened
 from babelens.cli.output import answer, counted, show, tally, tell, tell_some
 from babelens.indexing.entries import CatalogueReport
 from babelens.indexing.extractors.printed import ReadText
@@ -66,8 +65,9 @@ def index(
             trouble = report.skipped, report.offline
             if _changed(report) or trouble != last_trouble:
                 answer(as_json, report, summary(report))
-                for hint in [] if as_json else report.hints:
-                    show(hint)
+                if not as_json:
+                    for hint in report.hints:
+                        show(hint)
                 _warn(report)
             last_trouble = trouble
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from babelens.curation.augmenting import wording
@@ -208,7 +209,7 @@ class _Augmenter:
         return Augmented(self.found, self.found - len(skipped), skipped, dict(self.made), self.warnings)
 
     def _training(self) -> Iterator[PoolRow]:
-        rows = map(self.pool.__getitem__, range(self.found))
+        rows = islice(self.pool, self.found)  # Not those that this run has made.
         return (row for row in rows if not row.fault and row.part == SplitPart.TRAIN)
 
     def _sources(self) -> Iterator[PoolRow]:
@@ -218,10 +219,11 @@ class _Augmenter:
 
     def _vary(self, row: PoolRow, origin: str, lang: str, make: Callable[[random.Random], str]) -> None:
         chance = random.Random(f"{self.settings.seed} {row.number} {origin} {lang}")
+        target = None if lang == row.lang else lang
         made = 0
         for _ in range(_TRIES * self.settings.variants):
             text = make(chance)
-            if self.settings.glossary.kept(row.caption, text, lang) and self._add(row, text, lang, origin):
+            if self.settings.glossary.kept(row.caption, text, target) and self._add(row, text, lang, origin):
                 made += 1
             if made == self.settings.variants:
                 return

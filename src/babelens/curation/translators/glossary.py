@@ -44,7 +44,7 @@ class TermBase:
         for number, row in enumerate(read_table(path, ["term"], _ALIASES)):
             if number == MAX_ROWS:
                 raise TooLarge(f"{path} has over {MAX_ROWS:,} terms. Keep those that the captions use.")
-            term, translation, lang = (one_line(str(row.cells.get(name) or "")) for name in Term._fields)
+            term, translation, lang = (one_line(row.text(name)) for name in Term._fields)
             if len(term) > MAX_TERM:
                 raise TooLarge(
                     f"{path}, line {row.line}: the term has over {MAX_TERM} characters. Shorten it."
@@ -54,7 +54,7 @@ class TermBase:
                     raise BadInput("there is no term. Fill it in, or delete the row.")
                 terms.append(Term(term, translation or None, language_tag(lang) if lang else None))
                 columns = filter(_LANGUAGE_COLUMN.fullmatch, row.cells)
-                given = {name: one_line(str(row.cells[name] or "")) for name in columns}
+                given = {name: one_line(row.text(name)) for name in columns}
                 terms += [Term(term, text, language_tag(name)) for name, text in given.items() if text]
             except BadInput as error:
                 raise BadInput(f"{path}, line {row.line}: {error}") from None
@@ -79,9 +79,12 @@ class TermBase:
     def reveal(text: str, terms: dict[str, str]) -> str:
         return re.sub(r"(?i)XQ ?(\d+)", lambda code: terms.get(f"XQ{code[1]}", code[0]), text)
 
-    def kept(self, text: str, translation: str, target: str) -> bool:
-        return all(normalise(term) in normalise(translation) for _, term in self._into(target).find(text))
+    def kept(self, text: str, new: str, target: str | None) -> bool:
+        """Whether `new` has the text's terms: as they are in `target`, or without one, as they were."""
+        return all(normalise(term) in normalise(new) for _, term in self._into(target).find(text))
 
-    def _phrases(self, target: str) -> PhraseTable[str]:
+    def _phrases(self, target: str | None) -> PhraseTable[str]:
+        if target is None:
+            return PhraseTable({term.term: term.term for term in self._terms})
         fitting = (term for term in self._terms if term.lang is None or closest(target, [term.lang]))
         return PhraseTable({term.term: term.translation or term.term for term in fitting})
