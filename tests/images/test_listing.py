@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from babelens.images import listing
 from babelens.images.exclusions import Exclusions
 from babelens.images.listing import list_images
 
@@ -83,3 +84,18 @@ def test_patterns(pattern, excluded, kept):
     assert kept not in Exclusions([("", pattern)])
     assert f"mine/{excluded}" in Exclusions([("mine", pattern)])
     assert f"yours/{excluded}" not in Exclusions([("mine", pattern)])
+
+
+def test_a_later_job_sees_new_and_edited_sidecars_without_listing_an_unchanged_folder(tmp_path, monkeypatch):
+    photo, sidecar, scanned = tmp_path / "a.jpg", tmp_path / "a.xmp", []
+    photo.write_bytes(b"x")
+    assert listing.SidecarFinder().of(photo) is None
+    sidecar.write_text("one")
+    monkeypatch.setattr(listing, "_COARSEST_TICK", -1)
+    first = listing.SidecarFinder().of(photo)
+    monkeypatch.setattr(listing, "sidecars_in", scanned.append)
+    sidecar.write_text("another")
+    edited = listing.SidecarFinder().of(photo)
+    assert first.names == edited.names == ["a.xmp"]
+    assert first.stamp != edited.stamp
+    assert not scanned

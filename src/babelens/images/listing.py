@@ -5,11 +5,13 @@ import os
 import re
 import stat
 import sys
+import time
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +36,8 @@ _VERSIONS = ("ETag", "etag", "md5Hash", "LastModified", "last_modified", "mtime"
 
 _Wanted = Callable[[str], str | None]
 """The file type of a name that is to be listed."""
+_COARSEST_TICK = 3
+"""Seconds. FAT counts in twos."""
 
 
 class Sidecars(NamedTuple):
@@ -119,6 +123,38 @@ def sidecars_in(folder: Path) -> dict[str, Sidecars]:
         return _sidecars_in_store(folder.entries())
     with os.scandir(folder) as scan:
         return _sidecars_on_disk(list(scan))
+
+
+class SidecarFinder:
+    """For one job, which lists each folder once. A folder that has not changed is not listed by the next."""
+
+    def __init__(self) -> None:
+        self._listed = lru_cache(maxsize=64)(_latest_sidecars)
+
+    def of(self, file: Path) -> Sidecars | None:
+        """It raises `OSError`."""
+        listed = self._listed(file.parent).get(file.name)
+        if not listed or isinstance(file, StorePath):
+            return listed
+        # Editing a sidecar does not change its folder.
+        stamps = {name: stamp((file.parent / name).stat()) for name in listed.names}
+        return _matched([file.name], stamps)[file.name]
+
+
+def _latest_sidecars(folder: Path) -> dict[str, Sidecars]:
+    with suppress(OSError):
+        if not isinstance(folder, StorePath):
+            status = folder.stat()
+            # A second change within one tick of the disk's clock would leave the same time.
+            if time.time() - max(status.st_mtime, status.st_ctime) > _COARSEST_TICK:
+                return _sidecars_as_of(folder, stamp(status))
+        return sidecars_in(folder)
+    return {}
+
+
+@lru_cache(maxsize=64)
+def _sidecars_as_of(folder: Path, changed: int) -> dict[str, Sidecars]:
+    return sidecars_in(folder)
 
 
 def _sidecars_on_disk(entries: list[os.DirEntry[str]]) -> dict[str, Sidecars]:

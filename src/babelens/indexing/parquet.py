@@ -60,7 +60,7 @@ _MOMENTS_TYPE = pa.list_(pa.struct({"second": pa.float64(), "vector": pa.list_(p
 _KNOWN = {"path", "vector", _RAW_PATH, _MOMENTS, *_OPTIONAL}
 _MAX_PATH = 2000
 _KEY = re.compile(r"[!-~]{1,64}")
-_LABEL = re.compile(r"[a-z_]{1,32}")
+_LABEL = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 _NUMBER = r"-?\d{1,9}(\.\d+)?"
 _FACT_VALUES = {
     "taken": r"\d{4}(-\d\d(-\d\d(T\d\d:\d\d:\d\d)?)?)?",

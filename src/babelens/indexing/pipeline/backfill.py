@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import numpy as np
 from babelens.cluster import Cluster, Worker
 from babelens.errors import BadImage
 from babelens.images.content import library_key
-from babelens.images.listing import Sidecars, sidecars_in, stamp
+from babelens.images.listing import SidecarFinder, Sidecars, stamp
 from babelens.images.urls import StorePath
 from babelens.indexing import extractors, pipeline
 from babelens.indexing.extractors.extractor import Extractor, Subject, extract
@@ -50,7 +49,7 @@ class _Work:
 class Backfill:
     def __init__(self, database: Database, progress: Progress) -> None:
         self._database, self._progress = database, progress
-        self._sidecars_in = lru_cache(maxsize=64)(_sidecars_if_listable)
+        self._finder = SidecarFinder()
 
     def fast(self, scope: Clause) -> None:
         """Bring the images that pass `scope` up to date, but for the slow extractors."""
@@ -146,7 +145,9 @@ class Backfill:
         return work
 
     def _sidecars(self, image: Recorded) -> Sidecars | None:
-        return self._sidecars_in(image.path.parent).get(image.path.name)
+        with suppress(OSError):
+            return self._finder.of(image.path)
+        return None
 
     def _save(self, batches: Iterable[list[_Work]], stage: str, total: int) -> int:
         """Returns how many images an extractor ran on."""
@@ -202,10 +203,3 @@ def is_there(image: Recorded) -> bool:
             return True
         return image.path.is_file() and library_key(image.path, image.key) == image.key
     return False
-
-
-def _sidecars_if_listable(folder: Path) -> dict[str, Sidecars]:
-    try:
-        return sidecars_in(folder)
-    except OSError:
-        return {}
