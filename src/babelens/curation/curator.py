@@ -10,7 +10,7 @@ import numpy as np
 
 from babelens.cluster import Cluster, Ray, on_ray
 from babelens.curation.mirror import mirrored
-from babelens.curation.pool import UNREADABLE, Pool, is_english
+from babelens.curation.pool import UNREADABLE, Pool
 from babelens.curation.results import output
 from babelens.curation.results.page import page
 from babelens.curation.results.summary import Summary, summarise
@@ -27,7 +27,7 @@ from babelens.datasets.splits import SplitPart, part_of, unknown_splits_note
 from babelens.errors import BadImage, BadInput
 from babelens.models.model import Model
 from babelens.search.duplicates import find_copies
-from babelens.text.languages import UNKNOWN
+from babelens.text.languages import UNKNOWN, is_english_tag
 from babelens.vectors import Array
 from babelens.work import Progress, batched, quiet, tracked
 
@@ -148,7 +148,7 @@ class _Curator:
         translator = translate.translator
         if isinstance(translator, Column):
             translator.require(self.pool.columns)
-        foreign = Counter(row.lang for row in self.pool.usable() if not is_english(row.lang))
+        foreign = Counter(row.lang for row in self.pool.usable() if not is_english_tag(row.lang))
         known = {lang for lang in foreign if lang != UNKNOWN and translator.knows(lang, "en")}
         identified = [lang for lang, _ in foreign.most_common() if lang != UNKNOWN]
         if identified and not known:

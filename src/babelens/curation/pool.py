@@ -172,14 +172,9 @@ class Identifier:
         if pack := claiming_pack(normalise(text), None, self._packs):
             return pack.about.lang
         odds: dict[str, float] = {}
-        for code, score in reversed(
-            py3langid.rank(text)[:_RIVALS]
-        ):  # Of two codes with one tag, the best stays.
+        # Of two codes with one tag, the best stays.
+        for code, score in reversed(py3langid.rank(text)[:_RIVALS]):
             odds[UNKNOWN if code == "zxx" else language_tag(code)] = score
         if len(set(odds.values())) == 1:  # Nothing in the text is known.
             return UNKNOWN
         return max(odds, key=lambda lang: odds[lang] + _PRIOR_WEIGHT * math.log1p(self._seen[lang]))
-
-
-def is_english(lang: str) -> bool:
-    return lang.partition("-")[0] == "en"

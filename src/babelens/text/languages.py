@@ -35,6 +35,10 @@ def language_tag(lang: str) -> str:
     )
 
 
+def is_english_tag(tag: str) -> bool:
+    return tag.partition("-")[0] == "en"
+
+
 def language_name(lang: str, reader: str | None = "en") -> str:
     """What the `reader`'s language calls it. With None, what it calls itself."""
     import langcodes

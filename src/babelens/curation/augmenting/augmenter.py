@@ -10,7 +10,7 @@ from pathlib import Path
 
 from babelens.curation.augmenting import wording
 from babelens.curation.augmenting.drawing import Drawer, fitting_drawings
-from babelens.curation.pool import PoolRow, is_english
+from babelens.curation.pool import PoolRow
 from babelens.curation.translators import Column, SourceText, TermBase, Translating, Translator
 from babelens.curation.workspace import Workspace, open_workspace
 from babelens.datasets import read_dataset
@@ -19,7 +19,7 @@ from babelens.datasets.writing import one_line, write_dataset
 from babelens.errors import BadInput
 from babelens.models.model import MAX_TEXT, Model
 from babelens.text.augmentation import Swaps, swapped, thinned
-from babelens.text.languages import UNKNOWN, closest, language_tag
+from babelens.text.languages import UNKNOWN, closest, is_english_tag, language_tag
 from babelens.text.normalise import normalise
 from babelens.work import Progress, batched, quiet, tracked
 
@@ -168,7 +168,7 @@ class _Augmenter:
                 self._vary(row, "synonym", row.lang, partial(swapped, row.caption, synonyms, share=_REWORDED))
             if self.settings.deletion:
                 self._vary(row, "deletion", row.lang, partial(thinned, row.caption, share=_DELETED))
-            if is_english(row.lang):
+            if is_english_tag(row.lang):
                 for lang, swaps in dictionaries.items():
                     self._vary(
                         row, "dictionary", lang, partial(swapped, row.caption, swaps, share=_SUBSTITUTED)
@@ -181,7 +181,7 @@ class _Augmenter:
         share = self.settings.synthetic_share
         # A cap on the images, each of which gets one row, holds for the rows too.
         room = int(len(pictures[False]) * share / (1 - share) + 1e-9) - len(pictures[True])
-        english = {row.caption: row.number for row in self._sources() if is_english(row.lang)}
+        english = {row.caption: row.number for row in self._sources() if is_english_tag(row.lang)}
         if not english:
             raise BadInput(
                 "Drawing needs English captions. Make them first, with `babelens augment --to en`."

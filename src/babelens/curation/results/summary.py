@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from babelens.curation.pool import Pool, is_english
+from babelens.curation.pool import Pool
 from babelens.curation.scoring.measuring import Measurements
 from babelens.curation.scoring.selection import Decisions, Fate, top_share
-from babelens.text.languages import UNKNOWN
+from babelens.text.languages import UNKNOWN, is_english_tag
 from babelens.vectors import Array, Vectors
 
 _SAMPLE = 1000
@@ -142,13 +142,13 @@ def _doubt(language: LanguageSummary) -> str | None:
 def _differences(
     pool: Pool, numbers: dict[str, Array], measurements: Measurements, groups: Array
 ) -> list[Separability]:
-    english = [number for lang in numbers if is_english(lang) for number in numbers[lang]]
+    english = [number for lang in numbers if is_english_tag(lang) for number in numbers[lang]]
     others = [
-        number for lang in numbers if not is_english(lang) and lang != UNKNOWN for number in numbers[lang]
+        number for lang in numbers if not is_english_tag(lang) and lang != UNKNOWN for number in numbers[lang]
     ]
     rows = pool.sample(english, _SAMPLE) + pool.sample(others, _SAMPLE)
     pairs = measurements.pairs(rows, groups, translated=True)
-    in_english = np.array([is_english(row.lang) for row in rows], bool)
+    in_english = np.array([is_english_tag(row.lang) for row in rows], bool)
     spaces = {"image": pairs.images, "text": pairs.texts}
     found = (difference(space, vectors, in_english, pairs.pictures) for space, vectors in spaces.items())
     return list(filter(None, found))

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from babelens.curation.pool import is_english
 from babelens.curation.translators.glossary import TermBase
 from babelens.datasets.writing import one_line
 from babelens.digests import short_digest
@@ -14,6 +13,7 @@ from babelens.errors import BadInput
 from babelens.models.memo import Memo
 from babelens.models.model import MAX_TEXT
 from babelens.text.cells import fold_name
+from babelens.text.languages import is_english_tag
 from babelens.text.normalise import normalise
 from babelens.work import batched
 
@@ -56,7 +56,7 @@ class Column:
             raise BadInput(f"No row has a value in a column {self._column!r}. Name one of {columns}.")
 
     def knows(self, source: str, target: str) -> bool:
-        return is_english(target)
+        return is_english_tag(target)
 
     def translate(self, captions: Sequence[SourceText], target: str, variants: int) -> list[list[str]]:
         answers = []

@@ -18,7 +18,7 @@ from babelens.errors import BadImage, BadInput
 from babelens.images.decoding import decode
 from babelens.images.listing import list_images
 from babelens.models.model import clean
-from babelens.text.languages import UNKNOWN, closest
+from babelens.text.languages import UNKNOWN, closest, is_english_tag
 from babelens.training.recipes.schema import DataRecipe
 from babelens.vectors import Array
 from babelens.work import Progress, in_parallel, tracked
@@ -49,7 +49,7 @@ class TrainingText(NamedTuple):
 
     @property
     def is_english(self) -> bool:
-        return self.lang.partition("-")[0] == "en"
+        return is_english_tag(self.lang)
 
 
 class Example(NamedTuple):
