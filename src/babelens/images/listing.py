@@ -33,11 +33,11 @@ _HAS_FLAGS = hasattr(os.stat_result, _FLAGS)
 _NOT_CONTENT = {"hidden", "system folder", "folder seen before"}
 # What fsspec's file systems call an object's digest, and else its time.
 _VERSIONS = ("ETag", "etag", "md5Hash", "LastModified", "last_modified", "mtime", "modify", "created")
+_COARSEST_TICK = 3
+"""Seconds. FAT counts in twos."""
 
 _Wanted = Callable[[str], str | None]
 """The file type of a name that is to be listed."""
-_COARSEST_TICK = 3
-"""Seconds. FAT counts in twos."""
 
 
 class Sidecars(NamedTuple):
@@ -153,7 +153,7 @@ def _latest_sidecars(folder: Path) -> dict[str, Sidecars]:
 
 
 @lru_cache(maxsize=64)
-def _sidecars_as_of(folder: Path, changed: int) -> dict[str, Sidecars]:
+def _sidecars_as_of(folder: Path, folder_stamp: int) -> dict[str, Sidecars]:
     return sidecars_in(folder)
 
 
