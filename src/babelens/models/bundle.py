@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from babelens.errors import ModelError
 from babelens.machine import home
 from babelens.models.calibration import MONOCHROME_LIFT, Calibration, TextVectors, text_features
@@ -12,6 +14,7 @@ from babelens.models.encoders.checkpoints import Checkpoint, Identity
 from babelens.models.fitted import SHIPPED, flatten, load_fitted, restore, save_fitted
 from babelens.models.multilingual.bridge import HUB_WEIGHT, Bridge
 from babelens.models.terms import UNCALIBRATED, Terms
+from babelens.vectors import Array, unit
 
 _KIND = "bundle"
 
@@ -22,6 +25,8 @@ class Bundle:
     """None for a trained text tower that reads every language by itself."""
     concepts: ConceptVectors
     calibration: Calibration | None = None
+    query_correction: Array | None = None
+    """A linear map, with its bias as the last row, whose output is added to a sentence's vector."""
     digest: str = ""
 
     @classmethod
@@ -40,14 +45,23 @@ class Bundle:
         concepts = restore(ConceptVectors, stored, "concepts")
         if not concepts:
             raise ModelError(f"{file} is incomplete. Delete it, and run `babelens fit` again.")
-        return cls(bridge, concepts, restore(Calibration, stored, "calibration"), digest)
+        calibration = restore(Calibration, stored, "calibration")
+        return cls(bridge, concepts, calibration, stored.get("query_correction"), digest)
 
     def save(self, file: Path) -> None:
-        save_fitted(
-            file, _KIND, flatten(bridge=self.bridge, concepts=self.concepts, calibration=self.calibration)
-        )
+        parts = flatten(bridge=self.bridge, concepts=self.concepts, calibration=self.calibration)
+        save_fitted(file, _KIND, parts | {"query_correction": self.query_correction})
+
+    def corrected(self, texts: TextVectors) -> TextVectors:
+        """The correction was fitted to sentences, so a lone word gets none of it."""
+        if self.query_correction is None:
+            return texts
+        shift = texts.vectors @ self.query_correction[:-1] + self.query_correction[-1]
+        share = (1 - 1 / texts.words[:, None]).astype(np.float32)
+        return texts._replace(vectors=unit(texts.vectors + share * shift))
 
     def terms(self, texts: TextVectors) -> Terms:
+        texts = self.corrected(texts)
         if not self.calibration:
             return Terms.of(texts.vectors, HUB_WEIGHT, *UNCALIBRATED)
         terms = self.calibration.text_terms(texts.vectors, text_features(texts, self.concepts))

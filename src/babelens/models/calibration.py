@@ -14,6 +14,8 @@ from babelens.vectors import Array, Vectors
 _IMAGE_LIKE = 0.35
 """Image vectors have a cosine near 0.7 with their mean, and text vectors near 0."""
 
+_NEAREST_CONCEPTS = 10
+
 MONOCHROME_LIFT = 3.5
 """In log odds. A style adds far less to a score than a subject does, though it ranks as well.
 
@@ -43,9 +45,13 @@ class Calibration:
     tag: Array
     mean_image: Vectors
     mean_hubness: Array
+    image_axes: Array | None = None
+    """Rows along which photos differ, each as long as their deviation along it."""
 
     def text_terms(self, vectors: Vectors, features: Array) -> Terms:
-        weights = self.text[1:-1]  # Those fitted by the first release end before the doubt.
+        if self.image_axes is not None:
+            features = np.hstack([features, chance_scores(vectors, self.mean_image, self.image_axes)])
+        weights = self.text[1:-1]  # Earlier fits had fewer features.
         offset = features[:, : len(weights)] @ weights + self.text[-1]
         return Terms.of(vectors, HUB_WEIGHT, self.text[0], offset)
 
@@ -78,5 +84,17 @@ def text_features(texts: TextVectors, concepts: ConceptVectors) -> Array:
 
     A sentence scores higher with its photo than a word does, and a rare word higher than "dog" or "sky".
     """
-    commonness = concepts.commonness[concepts.likeness(texts.vectors).argmax(1)]
-    return np.column_stack([1 / texts.words, commonness / texts.words, texts.foreign, texts.doubt])
+    likeness = concepts.likeness(texts.vectors)
+    commonness = concepts.commonness[likeness.argmax(1)]
+    familiarity = np.sort(likeness)[:, -_NEAREST_CONCEPTS:].mean(1)
+    return np.column_stack(
+        [1 / texts.words, commonness / texts.words, texts.foreign, texts.doubt, familiarity]
+    )
+
+
+def chance_scores(vectors: Vectors, mean_image: Vectors, image_axes: Array) -> Array:
+    """The mean and the deviation of each text's cosines with any photos, in hundredths.
+
+    "A man" scores about the same with all of them, so a small lead means much.
+    """
+    return 100 * np.column_stack([vectors @ mean_image, np.linalg.norm(vectors @ image_axes.T, axis=1)])

@@ -87,7 +87,7 @@ class TextSide:
 
     def without_packs(self, texts: Sequence[str], lang: str | None) -> TextVectors:
         if not self.bridge:
-            words = np.array([len(words_of(text)) or 1 for text in texts])
+            words = np.array([length_of(" ".join(words_of(text))) for text in texts])
             return TextVectors(self.embed(texts), words, np.ones(len(texts)), np.zeros(len(texts)))
         each = map if len(texts) == 1 else in_parallel
         parsed = list(each(lambda text: self.parser.parse(text, lang), texts))

@@ -9,6 +9,7 @@ import numpy as np
 
 from babelens.concepts.lexicon import look_up
 from babelens.errors import BadInput, ModelError, NotFound, TooLarge
+from babelens.models.calibration import length_of
 from babelens.models.concept_vectors import Embed
 from babelens.models.encoders.checkpoints import Identity
 from babelens.models.fitted import flatten, load_fitted, restore, save_fitted
@@ -142,7 +143,7 @@ class Pack:
         ]
         predicted = np.stack([self.regression.predict(words) for words in split])
         vectors = np.stack([predicted, *np.split(embed(lines), 2)], axis=1)
-        return PackViews(vectors, np.array([len(line.split()) or 1 for line in in_order]), np.array(familiar))
+        return PackViews(vectors, np.array([*map(length_of, in_order)]), np.array(familiar))
 
     def doubt(self, views: PackViews) -> Array:
         """The share of each text that is probably misread."""

@@ -1,4 +1,4 @@
-"""What is fitted without the training loop: bridges, the gloss, calibrations and language packs.
+"""What is fitted without the training loop: bridges, the gloss, corrections, calibrations and packs.
 
 These commands remake the weights in `models/data`. Copy each one's output there before running the next.
 

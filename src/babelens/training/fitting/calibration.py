@@ -1,16 +1,17 @@
 """Fitting relevance and tag confidence: a dozen numbers, from photos with captions and with tags."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from babelens.concepts.usage import mentioned
 from babelens.concepts.vocabulary import lineage, main_languages, names
 from babelens.datasets.tables import read_table
 from babelens.errors import BadInput
-from babelens.models.calibration import Calibration, text_features
+from babelens.models.calibration import Calibration, chance_scores, text_features
 from babelens.models.multilingual.bridge import HUB_WEIGHT
 from babelens.models.text_side import TextSide
 from babelens.store import codec
@@ -24,10 +25,15 @@ _FEW = 50
 """Photos in a small library on the caption's own subject that lacks the caption's photo."""
 _LOSS_OF_A_HIT = 4
 """Cutting off a caption's photo is this many times worse than showing one for nothing."""
+_LOSS_IN_A_LARGE_LIBRARY = 1.5
+"""For showing the best of all the photos for a thing that none shows. Other mistakes with words cost 1."""
 _QUERIES, _FEWEST_HITS = 600, 8
+_AXES = 64
 
 _Sample = tuple[Array, bool, float]
 """Rows of features, whether they are relevant, and their weight together."""
+_Scoring = Callable[[Sequence[str]], tuple[Array, Array]]
+"""Gives each text's scores with all the photos, and its features."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,9 @@ class Photos:
     keys: list[str]
     vectors: Vectors
     captions: Sequence[tuple[int, str]]
-    """Each with its photo's row."""
+    """A sample in any languages, each with its photo's row."""
+    english: Sequence[tuple[int, str]]
+    """All those in English."""
 
 
 def judgements() -> dict[str, list[str]]:
@@ -54,19 +62,24 @@ def fit_calibration(side: TextSide, photos: Photos, most_concepts: int) -> Calib
             f"Calibration needs 100 captions and 100 of the judged photos; the folders hold "
             f"{len(photos.captions)} and {len(rows)}. training/fitting/judgements.tsv lists them."
         )
-    images, shows = photos.vectors[rows], np.zeros((len(rows), len(side.concepts.ids)), bool)
-    for at, row in enumerate(rows):
-        shows[at, [side.concepts.rows[id] for tag in judged[photos.keys[row]] for id in lineage(tag)[1:]]] = (
-            True
-        )
+    images = photos.vectors[rows]
+    shows = _marked(side, [judged.get(key, []) for key in photos.keys])
     mean = images.mean(0)
-    words = _word_samples(side, images, shows, most_concepts)
+    _, lengths, directions = np.linalg.svd((images - mean) / len(images) ** 0.5, full_matrices=False)
+    axes = directions[:_AXES] * lengths[:_AXES, None]
+
+    def scored(texts: Sequence[str]) -> tuple[Array, Array]:
+        scores, features, vectors = _scored(side, texts, photos.vectors)
+        return scores, np.hstack([features, chance_scores(vectors, mean, axes)])
+
+    samples = _caption_samples(photos, scored) + _word_samples(side, photos, shows, most_concepts, scored)
     return Calibration(
-        text=_logistic([*_caption_samples(side, photos), *words], scale=100),
-        image=_logistic(_image_samples(images, shows, mean), scale=100),
-        tag=_tag_weights(side, images, shows),
+        text=_logistic(samples, scale=100),
+        image=_logistic(_image_samples(images, shows[rows], mean), scale=100),
+        tag=_tag_weights(side, images, shows[rows]),
         mean_image=mean,
         mean_hubness=side.hubness(images).mean(keepdims=True),
+        image_axes=axes,
     )
 
 
@@ -80,7 +93,7 @@ def fit_to_captions(side: TextSide, images: Vectors, captions: Sequence[Sequence
     texts = sorted({*whole, *(" ".join(fragment(text.split(), chance)) for text in whole)})
     said = [f" {' | '.join(own)} " for own in captions]
     relevant = np.array([[f" {text} " in own for own in said] for text in texts])
-    scores, features = _scored(side, texts, images)
+    scores, features, _ = _scored(side, texts, images)
     draws = np.random.default_rng(0).random(scores.shape)
     others = ~relevant & (draws < _FEW / len(images))
     # Such words as "in the" fit too many photos to ask for any.
@@ -102,39 +115,68 @@ def fit_to_captions(side: TextSide, images: Vectors, captions: Sequence[Sequence
     )
 
 
-def _scored(side: TextSide, texts: Sequence[str], images: Vectors) -> tuple[Array, Array]:
+def _scored(side: TextSide, texts: Sequence[str], images: Vectors) -> tuple[Array, Array, Vectors]:
     found = side.without_packs([normalise(text) for text in texts], None)
-    return found.vectors @ images.T - HUB_WEIGHT * side.hubness(images), text_features(found, side.concepts)
+    found = side.bundle.corrected(found) if side.bundle else found
+    scores = found.vectors @ images.T - HUB_WEIGHT * side.hubness(images)
+    return scores, text_features(found, side.concepts), found.vectors
 
 
-def _caption_samples(side: TextSide, photos: Photos) -> list[_Sample]:
+def _marked(side: TextSide, concepts_of_photos: Sequence[Iterable[str]]) -> Array:
+    """For each photo and concept, whether the photo has it or one of its kinds."""
+    marks = np.zeros((len(concepts_of_photos), len(side.concepts.ids)), bool)
+    for row, own in enumerate(concepts_of_photos):
+        marks[row, [side.concepts.rows[id] for concept in own for id in lineage(concept)[1:]]] = True
+    return marks
+
+
+def _caption_samples(photos: Photos, scored: _Scoring) -> list[_Sample]:
     """Correct first hits, against the best of some other photos."""
     own = np.array([row for row, _ in photos.captions])
-    scores, features = _scored(side, [text for _, text in photos.captions], photos.vectors)
+    scores, features = scored([text for _, text in photos.captions])
     hits = np.column_stack([scores.max(1), features])[scores.argmax(1) == own]
-    others = (
-        own[:, None] + np.random.default_rng(0).integers(1, scores.shape[1], (len(own), _FEW))
-    ) % scores.shape[1]
+    steps = np.random.default_rng(0).integers(1, scores.shape[1], (len(own), _FEW))
+    others = (own[:, None] + steps) % scores.shape[1]
     misses = np.column_stack([np.take_along_axis(scores, others, 1).max(1), features])
-    return [(hits, True, _LOSS_OF_A_HIT), (misses, False, 1)]
+    return [(hits, True, _LOSS_OF_A_HIT / 2), (misses, False, 1 / 2)]
 
 
-def _word_samples(side: TextSide, images: Vectors, shows: Array, most_concepts: int) -> list[_Sample]:
+def _word_samples(
+    side: TextSide, photos: Photos, shows: Array, most_concepts: int, scored: _Scoring
+) -> list[_Sample]:
     """Correct first hits for a concept's name, against the best of some photos that do not show it.
 
+    That is done among the judged photos, and among those with English captions, which are more and alike.
     Common concepts are among the misses too. Otherwise they would pass merely for being likely to be there.
     """
+    mentions: list[set[str]] = [set() for _ in photos.keys]
+    for row, caption in photos.english:
+        mentions[row].update(mentioned(normalise(caption)))
+    says = _marked(side, mentions)
+    occurs = (shows | says).any(0)
+
     chance, languages = random.Random(0), sorted(main_languages())
-    present = np.flatnonzero(shows.any(0)).tolist()
-    present = chance.sample(present, min(len(present), most_concepts))
-    asked = 2 * (present + chance.sample(np.flatnonzero(~shows.any(0)).tolist(), len(present)))
+    present, absent = np.flatnonzero(occurs).tolist(), np.flatnonzero(~occurs).tolist()
+    count = min(len(present), most_concepts)
+    asked = 2 * (chance.sample(present, count) + chance.sample(absent, count // 2))
     spoken = ["en"] * (len(asked) // 2) + chance.choices(languages, k=len(asked) // 2)
     texts = [names(language)[side.concepts.ids[row]][0] for row, language in zip(asked, spoken, strict=True)]
-    scores, features = _scored(side, texts, images)
-    hits = np.column_stack([scores.max(1), features])[shows[scores.argmax(1), asked]]
-    lacking = ~shows.T[asked] & (np.random.default_rng(0).random(scores.shape) < 0.5)
-    misses = np.column_stack([np.where(lacking, scores, -1).max(1), features])
-    return [(hits, True, 1), (misses, False, 1)]
+    scores, features = scored(texts)
+
+    def best(among: Array) -> tuple[Array, Array]:
+        """Each text's best photo, and its row of features with that."""
+        allowed = np.where(among, scores, -1)
+        return allowed.argmax(1), np.column_stack([allowed.max(1), features])
+
+    is_judged, is_described = shows.any(1), says.any(1)
+    samples: list[_Sample] = []
+    for marks in (shows, says):
+        first, rows = best(marks.any(1))
+        samples.append((rows[marks[first, asked]], True, 1))
+    samples.append((best(is_judged & ~shows.T[asked])[1], False, 1))
+    if is_described.any():  # A caption leaves much unsaid, so only what no photo has counts as absent.
+        samples.append((best(is_described)[1][~occurs[asked]], False, _LOSS_IN_A_LARGE_LIBRARY))
+    return [sample for sample in samples if len(sample[0])]
 
 
 def _image_samples(images: Vectors, shows: Array, mean: Vectors) -> list[_Sample]:
