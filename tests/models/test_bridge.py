@@ -172,6 +172,7 @@ def test_a_vector_does_not_depend_on_its_batch(demo_library):
         ("poezd", "train"),
         ("でんしゃ", "train"),
         ("Zug at the station", "train at the station"),
+        ("a dog named Bello", "a dog named bello"),
         ("Lina in the garden", "lina in the garden"),
         ("Luca in Rome", "luca in rome"),
         ("pikachu", "pikachu"),

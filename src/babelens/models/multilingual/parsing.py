@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from anyascii import anyascii
@@ -110,6 +111,7 @@ def _kept_as_typed(words: Sequence[str], hint: str | None) -> set[str]:
     )
     if in_english:
         kept.update(english, _unlisted(words))
+        kept.update(name for before, name in pairwise(words) if before in ("named", "called"))
     if in_english or (hint in (None, "en") and len(words) - len(english) <= 2):
         kept.update(_given_names().intersection(words))
     return kept
