@@ -8,8 +8,8 @@ from babelens.vectors import Array, Scores, Vectors
 
 _SHARPNESS = 80
 """From scores to log-odds."""
-_DAMPING = 25
-"""In mean variances. With less, the map learns the rare directions of these few photos."""
+_DAMPING = 8
+"""In mean variances. Chosen, like the strength, on the photos that the calibration uses."""
 _STRENGTH = 0.005
 """The deviation of what the map adds to a score."""
 _GALLERY = 1000
