@@ -77,9 +77,9 @@ def test_black_and_white_finds_the_photos_without_colour(demo_library, query):
 
 
 @pytest.mark.parametrize("noun", ["woman", "dog", "red car"])
-def test_a_leading_article_does_not_raise_the_cut_off(model, noun):
-    bare, *others = model.text_terms([noun, f"a {noun}", f"the {noun}"]).offset
-    assert others == pytest.approx([bare, bare], abs=0.3)
+def test_a_leading_article_does_not_count_towards_the_cut_off(model, noun):
+    found = model.text_side.without_packs([noun, f"a {noun}", f"the {noun}"], None)
+    assert found.words.tolist() == [len(noun.split())] * 3
 
 
 def test_bare_vietnamese_gets_its_diacritics(model):
@@ -153,9 +153,11 @@ def test_any_text_gives_a_unit_vector_or_is_refused(demo_library):
             assert np.linalg.norm(vector) == pytest.approx(1, abs=1e-4), ascii(text)
 
 
-def test_english_is_left_to_the_model(demo_library, model):
-    texts = ["a dog running in the snow", "coffee"]
-    assert demo_library.embed(texts) == pytest.approx(model.text_encoder().embed(texts), abs=1e-6)
+def test_an_english_word_is_left_to_the_model_and_a_sentence_is_corrected_a_little(demo_library, model):
+    texts = ["coffee", "a dog running in the snow"]
+    word, sentence = (demo_library.embed(texts) * model.text_encoder().embed(texts)).sum(1)
+    assert word == pytest.approx(1, abs=1e-6)
+    assert 0.97 < sentence < 0.9999
 
 
 def test_a_vector_does_not_depend_on_its_batch(demo_library):

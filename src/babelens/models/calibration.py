@@ -19,7 +19,7 @@ _NEAREST_CONCEPTS = 10
 MONOCHROME_LIFT = 3.5
 """In log odds. A style adds far less to a score than a subject does, though it ranks as well.
 
-Of training photos, nine in ten grey copies scored over -2.7 without it, and none in colour over -4.1.
+Of training photos, nine in ten grey copies scored over -2.9 without it, and none in colour over -4.0.
 """
 
 
