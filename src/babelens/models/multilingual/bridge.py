@@ -16,8 +16,12 @@ from babelens.vectors import Array, Scores, Vectors, unit
 
 HUB_WEIGHT = 0.5
 _NEAREST = 64
-_SURE = 0.8
+_SURE_PHRASE, _SURE_SENTENCE = 0.8, 0.7
 """A gloss with this confidence gains nothing from the other view, which is then not computed."""
+_WELL_READ = {"de", "es", "fr", "it", "pt"}
+"""Image-text models read sentences in these about as well as the surest gloss of them."""
+_LONGEST_PHRASE = 3
+"""Words."""
 _LONGEST_OWN = 160
 """Characters. A longer text has enough in its gloss, and may take the tower many passes."""
 
@@ -55,7 +59,8 @@ class Bridge:
         directions = self.directions[:, -len(self.centre) // 3 :]
         # Where the tower knows the language, the views agree. A word or two may be a name that only it knows.
         agreement = (unit(own @ directions) * unit(glossed @ directions)).sum(1, keepdims=True)
-        trust = 0.03 + 0.7 * np.maximum(agreement, 0) + 0.2 * shortness
+        agreement = np.maximum(agreement, 0)
+        trust = 0.03 + np.maximum(0.7 * agreement, 1.3 * agreement**2) + 0.2 * shortness
         # A rare word lies partly outside the directions, so a short text keeps that part.
         without_accent = own @ directions @ directions.T
         own = without_accent + shortness * (own - without_accent)
@@ -67,4 +72,8 @@ class Bridge:
 
 
 def _needs_own_view(text: ParsedText) -> bool:
-    return text.english != text.text and text.confidence < _SURE and len(text.text) <= _LONGEST_OWN
+    if text.english == text.text or len(text.text) > _LONGEST_OWN:
+        return False
+    if len(text.english.split()) <= _LONGEST_PHRASE:
+        return text.confidence < _SURE_PHRASE
+    return text.language in _WELL_READ or text.confidence < _SURE_SENTENCE
