@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from datetime import date, datetime
@@ -245,3 +246,18 @@ def test_a_row_with_only_an_id_leaves_the_items_attributes(library, tmp_path):
     pq.write_table(pq.read_table(file).drop_columns("attributes"), file)
     assert library.import_(file).unchanged == 1
     assert library.item("gift card").attributes == {"price": 20}
+
+
+@postgres.on_both
+def test_importing_a_file_again_keeps_what_indexing_derived_from_it(library, written):
+    def facts(position):
+        return [json.dumps({"metadata": [{"kind": "position", "value": position, "source": "exif"}]})] * 30
+
+    library.import_(kyoto := written(file_facts=facts("35.01,135.77")))
+    library.index()
+    assert counts(library.import_(kyoto)) == (0, 0, 30, 0)
+    assert library.count(place="Japan") == 30
+    assert counts(library.import_(written(file_facts=facts("48.86,2.29")))) == (0, 30, 0, 0)
+    assert library.count(place="Japan") == 0
+    library.index()
+    assert library.count(place="France") == 30

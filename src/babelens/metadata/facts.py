@@ -34,6 +34,8 @@ Kind = Literal[
 Source = Literal[
     "sidecar", "takeout", "xmp", "iptc", "exif", "container", "name", "path", "import", "gazetteer", "ocr"
 ]
+DERIVED_SOURCES = ("path", "gazetteer")
+"""Their facts follow from a file's path and its other facts."""
 
 _POOLED = ("keyword", "category", "person")
 _SINGLE = ("taken", "rating", "position", "camera")

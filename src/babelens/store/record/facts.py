@@ -33,10 +33,13 @@ def put(db: Connection, outcomes: Mapping[int, Mapping[str, Extraction]]) -> Non
     """Store each image's outcomes, by extractor, in place of that extractor's earlier facts."""
     versions = _versions(db, list(outcomes))
     images = [image for image in versions if outcomes[image]]
-    replaced, rows = [], []
+    before, replaced, rows = of_images(db, images), [], []
     for image in images:
         for extractor, (_, found) in outcomes[image].items():
-            replaced.append((image, extractor))
+            if found == before[image].get(extractor, []):
+                continue
+            if extractor in before[image]:
+                replaced.append((image, extractor))
             for position, fact in enumerate(found):
                 value = _storable(fact.value)
                 rows.append(

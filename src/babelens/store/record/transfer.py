@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from babelens.images.formats import LIVE, media_type_of
-from babelens.metadata.facts import Fact, taken_of
+from babelens.metadata.facts import DERIVED_SOURCES, Fact, taken_of
 from babelens.store import codec
 from babelens.store.record import facts, spaces
 from babelens.store.record.catalogue import catalogued
@@ -236,9 +236,12 @@ class Merge:
             after = {name: [fact for fact in own if fact.kind != "taken"] for name, own in after.items()}
             date = Fact("taken", row.taken.isoformat(timespec="seconds"), "import")
             after["metadata"] = [date, *after.get("metadata", [])]
-        if after != before:
-            self._new_facts[place] = after
-        return after != before
+        # What `index` has derived since an earlier import of this row still holds.
+        derived = {name: own for name, own in before.items() if own and own[0].source in DERIVED_SOURCES}
+        if before in (after, after | {name: own for name, own in derived.items() if not after[name]}):
+            return False
+        self._new_facts[place] = after
+        return True
 
     def _store_facts(self) -> None:
         """Under no extractor's version, so that the next `index` adds what can be derived from them."""

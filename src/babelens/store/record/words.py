@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from babelens.digests import short_digest
-from babelens.store.record.engines.connection import Connection, first
+from babelens.store.record.engines.connection import Connection, first, rows_for
 from babelens.text.tokens import index_words, joined
 
 ID = "id"
@@ -27,14 +27,15 @@ _NAMING = (ID, "name", "title", "caption", ATTRIBUTE)
 
 def file_images(db: Connection, images: Sequence[int], facts: Iterable[tuple[int, str, str]]) -> None:
     """Replace these images' words by those of their facts, each given as its image, kind and value."""
-    db.executemany("DELETE FROM words WHERE image = ?", [(image,) for image in images])
+    filed = set(rows_for(db, "SELECT image, field, term FROM words WHERE image IN ({keys})", images))
     rows = {
         (image, kind, term)
         for image, kind, value in facts
         if kind not in NOT_TEXT
         for term in filed_under(kind, value)
     }
-    db.executemany("INSERT INTO words (image, field, term) VALUES (?, ?, ?)", sorted(rows))
+    db.executemany("DELETE FROM words WHERE image = ? AND field = ? AND term = ?", sorted(filed - rows))
+    db.executemany("INSERT INTO words (image, field, term) VALUES (?, ?, ?)", sorted(rows - filed))
 
 
 def file_item(db: Connection, item: str, attributes: Mapping[str, Any], is_new: bool = True) -> None:
