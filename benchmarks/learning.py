@@ -35,7 +35,9 @@ def taught(name, lang, *files, dataset, model=MODEL):
     lesson = learn(lang, *files, model=model)
     took, megabytes = time.perf_counter() - start, lesson.file and lesson.file.stat().st_size / 1e6
     held_out = f"{lesson.before.first:.0%} to {lesson.after.first:.0%}"
-    stock.report(name, seconds=took, megabytes=megabytes, held_out=held_out, **recall(dataset, lang))
+    report = evaluate(dataset, MODEL, Settings(langs=(lang,)))
+    first, kept = 100 * report.languages[0].text_to_image["r1"].value, 100 * report.cutoff.survival
+    stock.report(name, seconds=took, megabytes=megabytes, held_out=held_out, recall=first, kept=kept)
 
 
 def without_diacritics(dataset, scratch):
