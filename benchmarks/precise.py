@@ -76,7 +76,8 @@ def rankings(library, query, limit, judge):
         lifts = best_region(shortlist) - best_region(grid_only)
         from_details.update(zip((hit.id for hit in shortlist.hits), lifts, strict=True))
 
-    hits = library.search(query, limit=limit, cutoff=False, precise=True, judge=judge, rescore=note_details)
+    rescorers = [note_details, "judge"] if judge else note_details
+    hits = library.search(query, limit=limit, cutoff=False, precise=True, rescore=rescorers)
     judged = np.array([hit.score for hit in hits])
     precise = judged - [hit.why.get("judge", 0) for hit in hits]
     scores = {

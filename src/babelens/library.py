@@ -197,7 +197,6 @@ class Library:
         cutoff: bool = True,
         fold: bool = False,
         precise: bool = False,
-        judge: bool = False,
         rescore: Rescorers = (),
         steady: bool = False,
         profile: str | None = None,
@@ -213,13 +212,12 @@ class Library:
         `sort` is "relevance", "newest", "oldest", an attribute, or "-" and an attribute.
         `fold` lists near-copies on the best of them, in place of hits of their own.
         `precise` rescores the best hits by their regions, and `profile` by that profile's `history`.
-        `judge` is `precise`, and then lets a larger model order the top ten, which takes seconds.
         `rescore` names further rescorers, or gives functions of your own. Each is a part of `Hit.why`.
         `steady` finds more from an `image` that is a poor shot.
         """
         paging = Paging.of(limit, offset, cutoff, fold, sort)
         chosen, searcher = self._filter(filters, lang), self._searcher()
-        flags = {"precise": precise or judge, "normalisation": steady and image is not None, "judge": judge}
+        flags = {"precise": precise, "normalisation": steady and image is not None}
         rescorers = rescorers_named(searcher, [name for name, is_on in flags.items() if is_on], rescore)
         if profile is not None:
             rescorers["history"] = Personalisation(searcher, self.history(profile))

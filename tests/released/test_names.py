@@ -1,4 +1,4 @@
-"""Every name that the manual of version 0.2 shows still exists. `names.txt` was written from that version."""
+"""The names that the manual of version 0.2 shows still exist, but for those that the changelog retires."""
 
 import dataclasses
 import inspect

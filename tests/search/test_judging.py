@@ -19,7 +19,7 @@ def judge(monkeypatch, other_model):
 def test_it_adds_its_cosines_to_the_top_few_and_changes_no_relevance(library, photos, judge):
     library.index(photos)
     before = library.search("a dog", cutoff=False, precise=True)
-    hits = library.search("a dog", cutoff=False, judge=True)
+    hits = library.search("a dog", cutoff=False, precise=True, rescore="judge")
     cosines = (
         np.array([judge.embed_image(hit.path) for hit in before[:3]]) @ judge.text_terms(["a dog"]).vectors[0]
     )
@@ -30,9 +30,11 @@ def test_it_adds_its_cosines_to_the_top_few_and_changes_no_relevance(library, ph
 
 def test_the_next_page_embeds_nothing_again(library, photos, judge, monkeypatch):
     library.index(photos)
-    hits = library.search("a dog", cutoff=False, judge=True)
+    hits = library.search("a dog", cutoff=False, precise=True, rescore="judge")
     monkeypatch.setattr(Model, "embed_image", None)
-    assert library.search("a dog", cutoff=False, judge=True, offset=1, limit=2) == hits[1:3]
+    assert (
+        library.search("a dog", cutoff=False, precise=True, rescore="judge", offset=1, limit=2) == hits[1:3]
+    )
 
 
 def test_files_out_of_reach_keep_their_order(library, photos, judge):
@@ -40,17 +42,19 @@ def test_files_out_of_reach_keep_their_order(library, photos, judge):
     before = library.search("a dog", cutoff=False, precise=True)
     for hit in before[:2]:
         hit.path.unlink()
-    assert [hit.score for hit in library.search("a dog", cutoff=False, judge=True)] == [
+    assert [hit.score for hit in library.search("a dog", cutoff=False, precise=True, rescore="judge")] == [
         h.score for h in before
     ]
     before[2].path.unlink()
     with Library(library.path) as reopened:
-        assert reopened.search("a dog", cutoff=False, judge=True) == before
+        assert reopened.search("a dog", cutoff=False, precise=True, rescore="judge") == before
 
 
 def test_it_needs_a_text(library, photos, babelens):
     library.index(photos)
     with pytest.raises(BadInput, match="with a text"):
         library.search(image=photos / "a.jpg", rescore="judge")
-    refused = babelens("search", "--image", photos / "a.jpg", "--judge", "--library", library.path, code=None)
+    refused = babelens(
+        "search", "--image", photos / "a.jpg", "--rescore", "judge", "--library", library.path, code=None
+    )
     assert refused.returncode and "The judge compares" in refused.stderr

@@ -65,9 +65,6 @@ def search(
     everything: Annotated[bool, Option("--all", help="Show the nearest even if they do not match.")] = False,
     fold: Annotated[bool, Option("--fold", help="Show near-copies of a picture as one hit.")] = False,
     precise: Precise = False,
-    judge: Annotated[
-        bool, Option("--judge", help="Search precisely, then let a larger model order the top ten.")
-    ] = False,
     rescore: Annotated[
         list[str] | None, Option(metavar="NAME", help="Run one rescorer: a part of --precise, or the judge.")
     ] = None,
@@ -135,7 +132,6 @@ def search(
             cutoff=not everything,
             fold=fold,
             precise=precise or (explain and not rescore),
-            judge=judge,
             rescore=rescore or (),
             steady=steady,
             profile=profile,
