@@ -19,7 +19,7 @@ ONLY_PARSED = re.compile(
     r"^serve|--watch"  # These never end.
     r"|--ray|s3://|/mnt/|DATA/|SCRATCH"  # These need other machines, or data that does not ship.
     r"|^fit|^train(?!.*--(show|list))"  # These take long.
-    r"|--rescore judge|^describe \S+$|^(curate|augment) .*--(to|translate|translator|draw)\b"  # These fetch models.
+    r"|^describe \S+$|^(curate|augment) .*--(to|translate|translator|draw)\b"  # These fetch models.
 )
 # In a Python block that holds the key, these calls are only checked against their signatures.
 ONLY_BOUND = {

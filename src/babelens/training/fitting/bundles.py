@@ -161,8 +161,8 @@ def _query_correction(
     batches = list(batched(texts, 256))
     found = [side.without_packs(batch, None) for batch in tracked(batches, "Reading", len(batches), progress)]
     is_understood = np.concatenate([batch.doubt for batch in found]) < _MOST_DOUBT
-    captions = np.concatenate([batch.vectors for batch in found])[is_understood]
-    return fit_query_correction(captions, np.array(own)[is_understood], images, side.hubness(images))
+    embedded = np.concatenate([batch.vectors for batch in found])[is_understood]
+    return fit_query_correction(embedded, np.array(own)[is_understood], images, side.hubness(images))
 
 
 def _photos(

@@ -153,7 +153,7 @@ def _word_samples(
     for row, caption in photos.english:
         mentions[row].update(mentioned(normalise(caption)))
     says = _marked(side, mentions)
-    occurs = (shows | says).any(0)
+    occurs = np.asarray((shows | says).any(0))
 
     chance, languages = random.Random(0), sorted(main_languages())
     present, absent = np.flatnonzero(occurs).tolist(), np.flatnonzero(~occurs).tolist()
@@ -168,10 +168,10 @@ def _word_samples(
         allowed = np.where(among, scores, -1)
         return allowed.argmax(1), np.column_stack([allowed.max(1), features])
 
-    is_judged, is_described = shows.any(1), says.any(1)
+    is_judged, is_described = np.asarray(shows.any(1)), np.asarray(says.any(1))
     samples: list[_Sample] = []
-    for marks in (shows, says):
-        first, rows = best(marks.any(1))
+    for marks, among in [(shows, is_judged), (says, is_described)]:
+        first, rows = best(among)
         samples.append((rows[marks[first, asked]], True, 1))
     samples.append((best(is_judged & ~shows.T[asked])[1], False, 1))
     if is_described.any():  # A caption leaves much unsaid, so only what no photo has counts as absent.
