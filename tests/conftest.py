@@ -1,9 +1,11 @@
+import asyncio
 import hashlib
 import json
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -155,3 +157,10 @@ def babelens():
         return result
 
     return run
+
+
+@pytest.fixture
+def awaited():
+    """`asyncio.run` on a thread of its own, since Playwright leaves a loop running on the main one."""
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda coroutine: thread.submit(asyncio.run, coroutine).result()

@@ -1,6 +1,5 @@
 """What is known about pictures, and their files, over HTTP."""
 
-import asyncio
 import io
 import shutil
 import zipfile
@@ -146,10 +145,10 @@ def test_readers_get_originals_only_if_allowed(serve, library, photos, options, 
     assert statuses() == {200}
 
 
-def test_an_original_that_is_no_local_file_is_sent_in_pieces():
+def test_an_original_that_is_no_local_file_is_sent_in_pieces(awaited):
     async def pieces():
         return [piece async for piece in download("A-1", picture).body_iterator]
 
     picture = b"\xff\xd8\xff" + bytes(3 << 20)
-    sent = asyncio.run(pieces())
+    sent = awaited(pieces())
     assert len(sent) > 1 and b"".join(sent) == picture

@@ -1,4 +1,3 @@
-import asyncio
 import json
 from base64 import b64encode
 
@@ -51,7 +50,7 @@ def test_the_api_key_is_the_read_token(serve):
         client_of(server, "another").embeddings.create(model="any", input="dog")
 
 
-def test_a_crash_is_told_in_the_same_form():
+def test_a_crash_is_told_in_the_same_form(awaited):
     request = Request({"type": "http", "path": "/v1/embeddings"})
-    reply = asyncio.run(explain_crash(request, RuntimeError()))
+    reply = awaited(explain_crash(request, RuntimeError()))
     assert json.loads(reply.body)["error"]["type"] == "server_error"

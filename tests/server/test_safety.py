@@ -155,7 +155,7 @@ def test_a_token_file_may_have_a_byte_order_mark_but_not_be_empty(tmp_path, monk
         secret("TOKEN")
 
 
-def test_a_full_pool_refuses_and_recovers():
+def test_a_full_pool_refuses_and_recovers(awaited):
     async def overload():
         pool, gate = WorkerPool(workers=1, waiting=1), threading.Event()
         held = asyncio.gather(pool.run(gate.wait), pool.run(gate.wait))
@@ -168,4 +168,4 @@ def test_a_full_pool_refuses_and_recovers():
         await held
         return await pool.run(int)
 
-    assert asyncio.run(overload()) == 0
+    assert awaited(overload()) == 0
