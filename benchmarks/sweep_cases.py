@@ -190,6 +190,7 @@ def commands(folder):
             "relocate and back": lambda: there_and_back(partial(run, "relocate"), photos),
             "forget a small folder": lambda: run("forget", indexed_copy(library, file, next(fresh))),
             "prune": lambda: run("prune"),
+            "languages": lambda: run("languages"),
             "packs list": lambda: run("packs", "list"),
             "prepare": lambda: run("prepare"),
         }
