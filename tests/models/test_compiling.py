@@ -11,6 +11,7 @@ from babelens.errors import ModelError
 from babelens.models.encoders import compiled
 from babelens.models.encoders.checkpoints import Checkpoint
 from babelens.models.encoders.compiler import compile_graph
+from babelens.models.encoders.compiler.graph import Graph
 from babelens.models.encoders.compiler.layers import Layer, factorise
 from babelens.models.encoders.sessions import Runner
 from babelens.models.model import Model
@@ -71,6 +72,18 @@ def test_the_arithmetic_taken_on_this_cpu_holds_for_the_largest_products(tmp_pat
     compile_graph(build, [probe], tmp_path / "graph", saturates=compiled._saturates(), smooth=False)
     (found,) = Runner(tmp_path / "graph/graph.onnx")(np.ones((1, 64), np.float32))
     assert found == pytest.approx(65, rel=1e-3)
+
+
+def test_rounding_does_a_layer_on_smooth_pixels_a_tenth_of_the_usual_harm(tmp_path):
+    random = np.random.default_rng(0)
+    layer = Layer(random.normal(size=(40, 3 * 256)), random.normal(size=40))
+    starts, slopes = random.uniform(100, 200, (20, 1, 3)), random.uniform(-0.2, 0.2, (20, 1, 3))
+    pixels = (starts + slopes * np.arange(256)[:, None]).astype(np.uint8).reshape(20, -1)
+    g = Graph(tmp_path, "int7")
+    (found,) = Runner(g.save(np.uint8, g.byte_linear("x", layer, 3)))(pixels)
+    step = np.abs(layer.weight).max(1, keepdims=True) / 63
+    exact, rounded = (pixels @ w.T + layer.bias for w in (layer.weight, (layer.weight / step).round() * step))
+    assert np.linalg.norm(found - exact) < np.linalg.norm(rounded - exact) / 10
 
 
 def test_a_layer_of_low_rank_loses_nothing_as_two_thin_ones_even_on_input_unlike_the_samples():

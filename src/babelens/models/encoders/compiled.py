@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from babelens.models.encoders.compiler import Build
     from babelens.models.encoders.compiler.graph import Graph
 
-_COMPILER_VERSION = 3
+_COMPILER_VERSION = 4
 """Raise it when the graphs change, so that cached ones are built again."""
 
 

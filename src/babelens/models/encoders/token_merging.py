@@ -17,8 +17,8 @@ MERGES = {
 }
 """How many of the 196 tokens are merged away in which layer. Early merges save more, and lose far more."""
 
-_RANKS = {"0.qkv": 320, "0.fc1": 384}
-"""The first layer's weights have few strong directions. Lower ranks suit photos, but harm pages of text."""
+_RANKS = {0: {"qkv": 320, "fc1": 384}, 1: {"qk": 160}, 2: {"qk": 256}, 3: {"qk": 320}}
+"""These weights have few strong directions. In any other, a lower rank loses more than merging does."""
 
 _KIND = "token merging"
 
@@ -35,7 +35,7 @@ class TokenMerging:
         return MERGES[self.name]
 
     @property
-    def ranks(self) -> dict[str, int]:
+    def ranks(self) -> dict[int, dict[str, int]]:
         return _RANKS if self.merges else {}
 
     @classmethod

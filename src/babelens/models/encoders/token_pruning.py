@@ -3,8 +3,8 @@
 SigLIP reads a text with its padding, unmasked, and has learnt to use the positions as registers. The first
 layer copies the words into some of them, more for a longer text. The others, the first words' own among
 them, stay idle or repeat their neighbours, so their keys and values can be predicted instead of computed.
-The later the layer, the more positions that holds for.
-Pooling the padding fails because of this: it gave a cosine of 0.7.
+Pooling the padding fails because of this: it gave a cosine of 0.7. Choosing the positions for each text or
+each layer, or tuning the predictions by gradients, saves about one position more.
 """
 
 from dataclasses import dataclass, fields
@@ -29,9 +29,9 @@ class TokenPruning:
     longest: Array
     """For each plan, the most tokens that its texts have."""
     orders: Array
-    """For each plan, the positions, from the pooled one to those that are pruned first."""
-    kept: Array
-    """For each plan and each layer from the second on, how many positions are still computed."""
+    """For each plan, the positions that are worth computing, the pooled one first."""
+    counts: Array
+    """For each plan, how many of those it keeps."""
     means: Array
     """A row for each projection and position: what it gives while that position is idle."""
     mixing: Array

@@ -22,7 +22,7 @@ def fit_text(checkpoint: Checkpoint, out: Path) -> None:
     pruning = fit_pruning(checkpoint)
     with output.writing() as draft:
         pruning.save(draft)
-    print(output.path, dict(zip(pruning.longest.tolist(), pruning.kept.tolist(), strict=True)))
+    print(output.path)
 
 
 def fit_image(checkpoint: Checkpoint, out: Path, folders: list[Path]) -> None:

@@ -1,13 +1,13 @@
 """Fit the text tower's token pruning, on text that ships with Babelens.
 
-The error that a prediction causes in the text's vector is estimated to first order, from the gradient along
-one random direction for each text. Positions lose their later layers one by one, the least missed first.
+Each length of text gets the positions that best predict the others. An error in a position counts as much as
+the text's vector depends on it, by the gradient along one random direction for each text.
 """
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice, pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,12 +22,12 @@ from babelens.models.encoders.torch_towers import load_weights
 from babelens.text import corpus
 from babelens.text.normalise import normalise
 
-_LONGEST = (3, 5, 8, 11, 14, 18, 24, 32, 44, 64)
-_TEXTS_A_PLAN = 80
-_TEXTS_A_MEAN = 12
-_TOLERANCE = 0.01
-"""The squared distance that pruning may move a unit vector, on average: a cosine of 0.995."""
-_RIDGE = 0.01
+_LENGTHS = (*range(2, 21), 22, 24, 28, 32, 44, 64)
+"""The most tokens that each plan is for. One that knows where its texts end needs fewer positions."""
+_COUNTS = (9, 12, 16, 18, 19, 20, 21, 23, 24, 25, 26, 28, 29, 30, 31, 32, 33, 34, 35, 37, 39, 41, 43, 45, 46)
+"""How many positions each plan keeps, for a cosine of about 0.995 with the whole tower."""
+_TEXTS_A_PLAN, _WITH_GRADIENTS = 96, 16
+_RIDGE = 1e-4
 
 
 class ProbedTower:
@@ -49,11 +49,25 @@ class ProbedTower:
         self._model(input_ids=ids)
         return torch.stack(self._seen, 1)
 
-    def with_gradients(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+    def sensitivities(self, ids: Tensor) -> Tensor:
+        """The squared gradient, by text, projection and position."""
         self._seen.clear()
         vectors = torch.nn.functional.normalize(self._model(input_ids=ids).pooler_output)
         gradients = torch.autograd.grad((vectors * torch.randn_like(vectors)).sum(), self._seen)
-        return torch.stack(self._seen, 1).detach(), torch.stack(gradients, 1)
+        return torch.stack(gradients, 1).square().sum(3)
+
+
+class _Moments(NamedTuple):
+    """Of the texts of one plan. Each has the projection and then the position as its first axes."""
+
+    means: Tensor
+    covariances: Tensor
+    """Between positions, summed over the channels."""
+    sensitivities: Tensor
+
+    def products_around(self, centres: Tensor) -> Tensor:
+        offsets = self.means - centres
+        return self.covariances + offsets @ offsets.mT
 
 
 def fit_pruning(checkpoint: Checkpoint) -> TokenPruning:
@@ -61,92 +75,63 @@ def fit_pruning(checkpoint: Checkpoint) -> TokenPruning:
     tower = ProbedTower(checkpoint)
     tokeniser = SentencePieceProcessor(str(checkpoint.folder / "tokenizer.model"))
     texts = _texts()
-    samples = [
-        torch.tensor(list(islice(_padded(tokeniser, texts, shorter + 1, longest), _TEXTS_A_PLAN)))
-        for shorter, longest in pairwise((0, *_LONGEST))
-    ]
-    means = _idle_means(tower, [ids[:_TEXTS_A_MEAN] for ids in samples])
-    plans = [choose_plan(*_statistics(tower, ids, means), _TOLERANCE) for ids in samples]
-    orders, kept, mixing = map(np.array, zip(*plans, strict=True))
+    samples = (
+        _padded(tokeniser, texts, shorter + 1, longest) for shorter, longest in pairwise((0, *_LENGTHS))
+    )
+    moments = [_moments(tower, torch.tensor(list(islice(ids, _TEXTS_A_PLAN)))) for ids in samples]
+    means, most = _idle_means(moments), max(_COUNTS)
+    orders, mixings = [], []
+    for one, count in zip(moments, _COUNTS, strict=True):
+        products = one.products_around(means).double()
+        orders.append(order := rank_positions(products, one.sensitivities, most))
+        mixings.append(torch.nn.functional.pad(fit_mixing(products, order[:count]), (0, most - count)))
     return TokenPruning(
-        np.array(_LONGEST), orders, kept, means.flatten(0, 1).numpy(), mixing.reshape(-1, _LONGEST[-1])
+        longest=np.array(_LENGTHS),
+        orders=np.array(orders),
+        counts=np.array(_COUNTS),
+        means=means.flatten(0, 1).numpy(),
+        mixing=torch.stack(mixings).flatten(0, 2).numpy(),
     )
 
 
-class _Prediction(NamedTuple):
-    """How one layer's keys and values follow from those of its kept positions."""
+def rank_positions(products: Tensor, sensitivities: Tensor, count: int) -> list[int]:
+    """The last position, which is pooled, and then always the one that explains most of what is left.
 
-    mixing: Tensor
-    """By projection, predicted position and kept position."""
-    errors: Tensor
-    """How far each text's vector moves through each position's prediction."""
-    losses: Tensor
-    """What would be added to the errors without a kept position, which is the first index."""
-
-    @classmethod
-    def of(cls, gram: Tensor, effects: Tensor, is_kept: Tensor) -> Self:
-        among_kept = gram.double() * is_kept * is_kept[:, None]
-        inverse = torch.linalg.inv(among_kept + _RIDGE * torch.eye(len(is_kept)))
-        mixing = ((gram.double() * is_kept) @ inverse).float()
-        errors = (effects.diagonal(dim1=2, dim2=3) - (effects * mixing).sum(3)).sum(1)
-        # Without kept position k, every prediction loses the part of k that the others cannot explain.
-        unexplained = (inverse / inverse.diagonal(dim1=1, dim2=2)[:, None]).float()
-        losses = (effects @ unexplained * mixing).sum(1)
-        return cls(mixing, errors, losses.flatten(0, 1).T)
-
-
-def choose_plan(gram: Tensor, effects: Tensor, tolerance: float) -> tuple[Tensor, Tensor, Tensor]:
-    """One plan's `order`, `kept` and `mixing`, as `TokenPruning` describes them. The last position is pooled.
-
-    `gram[p, i, j]` sums the products of two positions' deviations from their means, in projection `p`.
-    `effects[t, p, i, j]` is how far text `t`'s vector would move if position `i` got `j`'s deviation added.
+    `products[p, i, j]` is the mean product of two positions' deviations from their means, in projection `p`.
     """
-    layers = list(zip(torch.split(gram, 2), torch.split(effects, 2, 1), strict=True))
-    is_kept = torch.ones(len(layers), gram.shape[-1], dtype=torch.bool)
-    predictions = [_Prediction.of(*layer, row) for layer, row in zip(layers, is_kept, strict=True)]
-    while True:
-        errors = torch.stack([prediction.errors for prediction in predictions]).sum(0).flatten()
-        # A step prunes one position from one layer on. These have a row for each layer.
-        losses = _from_each_on(torch.stack([prediction.losses for prediction in predictions]))
-        added = (2 * losses @ errors + losses.norm(dim=2).square()) / len(effects)
-        saved = _from_each_on(is_kept.float())
-        allowed = is_kept & (errors.square().sum() / len(effects) + added <= tolerance)
-        allowed[:, -1] = False  # The pooled position stays.
-        if not allowed.any():
-            break
-        best = torch.where(allowed, added / saved, torch.inf).argmin()
-        first, position = divmod(int(best), is_kept.shape[1])
-        for layer in range(first, int(is_kept[:, position].sum())):
-            is_kept[layer, position] = False
-            predictions[layer] = _Prediction.of(*layers[layer], is_kept[layer])
-    order = is_kept.sum(0).argsort(stable=True).flip(0)
-    mixing = torch.cat([prediction.mixing for prediction in predictions])
-    return order, is_kept.sum(1), mixing[:, :, order]
+    order = [products.shape[1] - 1]
+    while len(order) < count:
+        taken = products[:, order[-1]]
+        products = products - taken[:, :, None] * taken[:, None] / (taken[:, order[-1], None, None] + 1e-9)
+        explained = (products.square() * sensitivities[:, :, None]).sum(1)
+        gains = (explained / (products.diagonal(dim1=1, dim2=2) + 1e-6)).sum(0)
+        gains[order] = -torch.inf
+        order.append(int(gains.argmax()))
+    return order
 
 
-def _from_each_on(by_layer: Tensor) -> Tensor:
-    """For each layer, the sum over it and the later ones."""
-    return (torch.ones(len(by_layer), len(by_layer)).triu() @ by_layer.flatten(1)).view_as(by_layer)
+def fit_mixing(products: Tensor, kept: list[int]) -> Tensor:
+    """Each position's ridge regression on the kept ones, for each projection."""
+    own = torch.eye(len(kept), dtype=products.dtype)
+    ridge = _RIDGE * products.diagonal(dim1=1, dim2=2).mean(1)[:, None, None] * own
+    mixing: Tensor = products[:, :, kept] @ torch.linalg.inv(products[:, kept][:, :, kept] + ridge)
+    mixing[:, kept] = own
+    return mixing.float()
 
 
-def _idle_means(tower: ProbedTower, samples: Sequence[Tensor]) -> Tensor:
+def _moments(tower: ProbedTower, ids: Tensor) -> _Moments:
+    projections = torch.cat([tower.projections(batch) for batch in torch.split(ids, 8)])
+    means = projections.mean(0)
+    projections -= means
+    sensitivities = torch.cat([tower.sensitivities(batch) for batch in torch.split(ids[:_WITH_GRADIENTS], 4)])
+    return _Moments(means, (projections @ projections.mT).mean(0), sensitivities.mean(0))
+
+
+def _idle_means(moments: list[_Moments]) -> Tensor:
     """Each position's mean, taken mostly from those lengths of text at which it varies least."""
-    means, weights = [], []
-    for ids in samples:
-        projections = tower.projections(ids)
-        means.append(projections.mean(0))
-        weights.append(projections.var(0).mean((0, 2))[:, None] ** -2)
-    return (torch.stack(means) * torch.stack(weights)[:, None]).sum(0) / torch.stack(weights).sum(0)
-
-
-def _statistics(tower: ProbedTower, ids: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
-    grams, effects = [], []
-    for batch in torch.split(ids, 4):
-        projections, gradients = tower.with_gradients(batch)
-        deviations = projections - means
-        grams.append((deviations @ deviations.mT).sum(0))
-        effects.append(gradients @ deviations.mT)
-    return torch.stack(grams).sum(0), torch.cat(effects)
+    variances = torch.stack([one.covariances.diagonal(dim1=1, dim2=2).mean(0) for one in moments])
+    weights = variances[:, None, :, None] ** -2
+    return (torch.stack([one.means for one in moments]) * weights).sum(0) / weights.sum(0)
 
 
 def _padded(
@@ -155,7 +140,7 @@ def _padded(
     for text in texts:
         ids = [*tokeniser.encode(normalise(text)), tokeniser.eos_id()]
         if shortest <= len(ids) <= longest:
-            yield ids + [tokeniser.pad_id()] * (_LONGEST[-1] - len(ids))
+            yield ids + [tokeniser.pad_id()] * (_LENGTHS[-1] - len(ids))
 
 
 def _texts() -> Iterator[str]:

@@ -33,12 +33,14 @@ def compile_graph(
     """
     graph = Graph(folder, "float32")
     output = build(graph)
-    file = graph.save(probes[0].dtype.type, output, *(graph.normed if smooth else ()))
-    expected, *normed = map(np.concatenate, zip(*map(Runner(file), probes), strict=True))
+    normed = graph.normed if smooth else {}
+    file = graph.save(probes[0].dtype.type, output, *normed.values())
+    expected, *rows = map(np.concatenate, zip(*map(Runner(file), probes), strict=True))
+    samples = dict(zip(normed, rows, strict=True))
     precisions: list[Precision] = ["int7" if saturates else "int8", "float32"]
     for precision in precisions:
         shutil.rmtree(folder)
-        graph = Graph(folder, precision, {} if precision == "float32" else dict(enumerate(normed)))
+        graph = Graph(folder, precision, {} if precision == "float32" else samples)
         file = graph.save(probes[0].dtype.type, build(graph))
         found = np.concatenate([vector for (vector,) in map(Runner(file), probes)])
         agreement = float((unit(found) * unit(expected)).sum(1).mean())

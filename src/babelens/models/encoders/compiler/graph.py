@@ -1,6 +1,6 @@
 """A small builder of ONNX graphs, with the layers that transformers are made of."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,12 +24,13 @@ _GELU_FLOOR = 0.17
 class Graph:
     """Takes one input, `x`. Weights go straight to disk, so that building takes little memory."""
 
-    def __init__(self, folder: Path, precision: Precision, samples: Mapping[int, Array] = {}) -> None:
+    def __init__(self, folder: Path, precision: Precision, samples: Mapping[str, Array] = {}) -> None:
         self.folder = folder
         self.precision = precision
         self.samples = samples
         """For each of `normed`, its rows on sample input."""
-        self.normed: list[Value] = []
+        self.normed: dict[str, Value] = {}
+        """The output of each layer norm that `normed_linear` could not smooth, by its name."""
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         folder.mkdir(parents=True, exist_ok=True)
@@ -82,47 +83,49 @@ class Graph:
         product = self("MatMulIntegerToFloat", levels, weight, 1.0, weight_scale, zero)
         return self("Add", self("Mul", product, scale), layer.bias)
 
+    def byte_linear(self, x: Value, layer: Layer, channels: int) -> Value:
+        """For rows of pixels, which are bytes already, with `channels` to a pixel.
+
+        Plain rounding of these weights would do half as much harm as that of all the others. Here each one's
+        error is carried to the next pixel's, which is mostly of the same colour, so that the two cancel.
+        """
+        if self.precision == "float32":
+            return self.exact(self("Cast", x, to=onnx.TensorProto.FLOAT), layer)
+        scale = np.abs(layer.weight).max(1) / (self._top_level - 1) + 1e-12
+        sums = (layer.weight / scale[:, None]).reshape(len(scale), -1, channels).cumsum(1)
+        weight = np.diff(sums.round(), axis=1, prepend=0).reshape(layer.weight.shape).astype(np.int8)
+        return self("MatMulIntegerToFloat", x, weight.T, 1.0, scale, "", "", layer.bias)
+
     def normed_linear(
-        self, x: Value, norm: Layer, layer: Layer, epsilon: float, rank: int | None = None
+        self, name: str, x: Value, norm: Layer, layer: Layer, epsilon: float, rank: int | None = None
     ) -> Value:
-        """A layer norm and the linear layer behind it.
+        """The layer norm of that name, and a linear layer behind it.
 
         Where there are samples, the channels are centred and evened out (SmoothQuant), at no cost at run
         time. That makes one activation scale enough, which is faster than one per token. With a `rank`, the
         layer is then approximated by two thin ones.
         """
-        samples = self.samples.get(len(self.normed))
+        samples = self.samples.get(name)
         if samples is None:
-            self.normed.append(self.norm(x, norm, epsilon))
-            return self.linear(self.normed[-1], layer)
+            self.normed[name] = self.norm(x, norm, epsilon)
+            return self.linear(self.normed[name], layer)
         first, *others = factorise(layer, samples, rank) if rank else [layer]
         low, high = samples.min(0), samples.max(0)
         middle = (low + high) / 2
         spread = np.sqrt(((high - low) / 2 + 1e-5) / (np.sqrt(np.square(first.weight).mean(0)) + 1e-6))
         x = self.norm(x, Layer(norm.weight / spread, (norm.bias - middle) / spread), epsilon)
-        self.normed.append(x)
         for weight, bias in [Layer(first.weight * spread, first.bias + first.weight @ middle), *others]:
             x = self("DynamicQuantizeMatMul", x, *self._quantise(weight), "", bias)
         return x
 
-    def attention(
-        self,
-        qkv: Value,
-        heads: int,
-        width: int,
-        rows: Sequence[int] | Value | None = None,
-        bias: Value | None = None,
-        complete: Callable[[Value, Value], tuple[Value, Value]] | None = None,
-    ) -> tuple[Value, Value]:
-        """Self-attention over fused queries, keys and values, and its weights; only for `rows`, if given.
+    def split(self, x: Value, count: int) -> list[Value]:
+        """Its columns, in equal parts."""
+        return self.several(count, "Split", x, axis=1, num_outputs=count)
 
-        `complete` adds keys and values of tokens that have no row in `qkv`.
-        """
-        queries, keys, values = self.several(3, "Split", qkv, axis=1, num_outputs=3)
-        if complete:
-            keys, values = complete(keys, values)
-        if rows:
-            queries = self("Gather", queries, rows)
+    def attention(
+        self, queries: Value, keys: Value, values: Value, heads: int, width: int, bias: Value | None = None
+    ) -> tuple[Value, Value]:
+        """A row for each query, and the weights that mixed it."""
         # Tokens stay the first axis. `transBatch` steps through the heads in place, with no copy.
         queries, keys, values = (self("Reshape", x, [0, heads, -1]) for x in (queries, keys, values))
         scale = (width // heads) ** -0.5
@@ -131,8 +134,12 @@ class Graph:
         mixed = self("Transpose", self("FusedMatMul", weights, values, transBatchB=1), perm=[1, 0, 2])
         return self("Reshape", mixed, [-1, width]), weights
 
+    @property
+    def _top_level(self) -> int:
+        return 127 if self.precision == "int8" else 63
+
     def _quantise(self, weight: Array) -> tuple[Array, Array]:
-        scale = np.abs(weight).max(1) / (127 if self.precision == "int8" else 63) + 1e-12
+        scale = np.abs(weight).max(1) / self._top_level + 1e-12
         return np.round(weight / scale[:, None]).astype(np.int8).T, scale
 
     def constant(self, value: Any) -> Value:

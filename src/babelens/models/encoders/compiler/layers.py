@@ -1,9 +1,11 @@
 """A layer's parameters, and their approximation at a lower rank."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from babelens.models.encoders.checkpoints import Checkpoint
 from babelens.vectors import Array
 
 _UNSEEN = 2
@@ -15,6 +17,16 @@ class Layer(NamedTuple):
 
     weight: Array
     bias: Array
+
+    @classmethod
+    def read(cls, weights: Checkpoint, name: str) -> Self:
+        return cls(weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+    @classmethod
+    def fused(cls, weights: Checkpoint, pattern: str, parts: Iterable[str]) -> Self:
+        """Linear layers that share their input, as one. Each of `parts` fills `pattern` to name one."""
+        layers = [cls.read(weights, pattern.format(part)) for part in parts]
+        return cls(*map(np.concatenate, zip(*layers, strict=True)))
 
 
 def factorise(layer: Layer, samples: Array, rank: int) -> list[Layer]:
