@@ -11,7 +11,7 @@ from io import BytesIO
 from itertools import islice
 from typing import IO
 
-from babelens.metadata import boxes
+from babelens.metadata import boxes, heif
 from babelens.metadata.boxes import MOST_BYTES, read_at
 from babelens.metadata.exif import Directory, ExifTag, Tiff
 
@@ -167,7 +167,7 @@ def _boxed(blocks: Blocks, file: IO[bytes]) -> None:
     """HEIC, AVIF, JPEG XL, JPEG 2000 and Canon's CR3."""
     for box in islice((box for box in boxes.top_level(file) if box.kind in _METADATA_BOXES), _MOST_BOXES):
         if box.kind == b"meta":
-            items = boxes.Items(box)
+            items = heif.Items(box)
             _add_exif(blocks, items.about_picture(b"Exif"))
             blocks.xmp = items.about_picture(b"mime")
         elif box.kind == b"moov":

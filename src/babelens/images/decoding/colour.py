@@ -13,7 +13,7 @@ from typing import IO, Any, Literal
 import numpy as np
 from PIL import Image, ImageChops
 
-from babelens.metadata import boxes
+from babelens.metadata import boxes, heif
 from babelens.vectors import Array
 
 Curve = Literal["srgb", "pq", "hlg"] | float
@@ -76,9 +76,8 @@ def of_heif(file: IO[bytes], info: dict[Any, Any]) -> ColourSpace:
     """Of a HEIC or AVIF file. One that has both a profile and codes means the profile, unless it is HDR."""
     signal = SRGB
     with suppress(ValueError, IndexError, StopIteration, struct.error):
-        meta = next(box for box in boxes.top_level(file) if box.kind == b"meta")
-        codes = next(body for body in boxes.Items(meta).colour_properties() if body.startswith(b"nclx"))
-        signal = Signal.coded(*struct.unpack_from(">HH", codes, 4))
+        if codes := heif.Items.of(file).colour_codes():
+            signal = Signal.coded(*struct.unpack_from(">HH", codes))
     return signal if signal.curve in ("pq", "hlg") else info.get("icc_profile") or signal
 
 

@@ -22,6 +22,7 @@ from babelens.images.decoding.photo import Unturned
 from babelens.images.decoding.tiff import TiffPicture
 from babelens.images.decoding.tones import small_image, small_rgb
 from babelens.images.formats import kind_of
+from babelens.machine import installed_extras
 from babelens.metadata.boxes import read_at
 from babelens.metadata.containers import read_blocks
 from babelens.metadata.exif import ExifTag, Tiff
@@ -121,14 +122,23 @@ def _loaded(kind: str, image: Image.Image, file: IO[bytes], side: int) -> Image.
         if (pixels := png.pixels(image, file)) is not None:
             return small_image(pixels, side)
     elif kind == "heic" and image.mode == "RGB" and image.width * image.height > _LARGER_THAN_THUMBNAILS:
-        from pillow_heif import open_heif
-
-        return small_image(np.asarray(open_heif(file)), side)
+        return _large_heic(image, file, side)
     if isinstance(image, TiffPicture):
         image.read()
     else:
         image.load()
     return image
+
+
+def _large_heic(image: Image.Image, file: IO[bytes], side: int) -> Image.Image:
+    from pillow_heif import open_heif
+
+    if "video" in installed_extras():
+        from babelens.images.decoding.heic import small_picture
+
+        if picture := small_picture(file, image.size, side):
+            return picture
+    return small_image(np.asarray(open_heif(file)), side)
 
 
 def _colour_space(kind: str, image: Image.Image, file: IO[bytes]) -> colour.ColourSpace:

@@ -17,7 +17,7 @@ def small_rgb(image: Image.Image, side: int, space: ColourSpace = SRGB) -> Image
 
     A very long strip is reduced further, or it would stay as large as it is.
     """
-    small = _shrink(image, _factor(image.size, side))
+    small = _shrink(image, reduction(image.size, side))
     if small.mode == "F":
         small = _eight_bit(small)
     small = to_srgb(small, space)
@@ -31,13 +31,13 @@ def small_rgb(image: Image.Image, side: int, space: ColourSpace = SRGB) -> Image
 
 def small_image(pixels: Array, side: int) -> Image.Image:
     """An array of RGB or RGBA bytes, reduced as `small_rgb` would reduce it."""
-    factor = _factor(pixels.shape[:2], side)
+    factor = reduction(pixels.shape[:2], side)
     rows = factor * max(1, _BAND_PIXELS // 8 // (pixels.shape[1] * factor))  # They stay in the cache.
     bands = (Image.fromarray(pixels[top : top + rows]) for top in range(0, len(pixels), rows))
     return Image.fromarray(np.concatenate([np.asarray(band.reduce(factor)) for band in bands]))
 
 
-def _factor(size: tuple[int, ...], side: int) -> int:
+def reduction(size: tuple[int, ...], side: int) -> int:
     return max(min(size) // side, -(-max(size) // _LONGEST_SIDE))
 
 
