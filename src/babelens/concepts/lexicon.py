@@ -1,5 +1,6 @@
 """From a name in any language to its concepts, without loading 150,000 names."""
 
+import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,10 +21,9 @@ class Sense(NamedTuple):
 def look_up(texts: Iterable[str]) -> dict[str, list[Sense]]:
     """The senses of those normalised texts that are names."""
     found = defaultdict(list)
-    query = "SELECT concept, language, usual FROM names WHERE name = ?"
-    for text in set(texts):
-        for concept, language, usual in _table.select(query, [text]):
-            found[text].append(Sense(concept, language, bool(usual)))
+    query = "SELECT name, concept, language, usual FROM names WHERE name IN (SELECT value FROM json_each(?))"
+    for text, concept, language, usual in _table.select(query, [json.dumps(list(texts))]):
+        found[text].append(Sense(concept, language, bool(usual)))
     return dict(found)
 
 

@@ -9,7 +9,7 @@ from babelens.concepts.lexicon import names_of
 from babelens.concepts.vocabulary import main_languages
 from babelens.models.multilingual.english import is_common
 from babelens.search.parsing import MOST_WORDS
-from babelens.search.parsing.names import Names
+from babelens.search.parsing.names import Names, Occurring
 from babelens.search.parsing.phrases import SMALL_WORDS, Phrases, is_small_word
 from babelens.search.parsing.wording import concepts_named, is_english, is_ordinary
 from babelens.store.record.queries.filters import Filter
@@ -29,9 +29,6 @@ _MOST_SPELLINGS = 12
 
 Spelling = tuple[HasWord, ...]
 """A word or a phrase in one language. All of it must be there."""
-
-Occurring = Callable[[Sequence[HasWord]], set[HasWord]]
-"""Those of the words that the library has anywhere."""
 
 
 class Tier(NamedTuple):
@@ -75,7 +72,7 @@ class FullText:
         query = Phrases(text, self.lang)
         if query.word_count(range(len(query))) > MOST_WORDS:
             return None
-        names, each = Names(query, self.library_has), []
+        names, each = Names(query, self.library_has, self.occurring), []
         sought: set[HasWord] = set()
         for span in segments(query):
             spellings = self._occurring_spellings(query.typed(span))

@@ -12,8 +12,9 @@ from babelens.errors import BadInput
 from babelens.models.model import Model, clean
 from babelens.models.terms import Terms
 from babelens.search.arguments import check_terms, checked_vector, image_source
-from babelens.search.fulltext import EXACT_BONUS, ID_BONUS, WORDS_BONUS, FullText, Occurring, Tier
+from babelens.search.fulltext import EXACT_BONUS, ID_BONUS, WORDS_BONUS, FullText, Tier
 from babelens.search.parsing import Constraints, ParsedQuery, Parser, Part
+from babelens.search.parsing.names import Occurring
 from babelens.search.parsing.wording import concepts_named, is_english
 from babelens.search.printed import PrintedText
 from babelens.search.query import Query
@@ -134,7 +135,7 @@ class Planner:
         check_terms(
             len(request.texts) + len(request.images) + len(request.items) + (request.vector is not None)
         )
-        parser, texts, shown = Parser(self.library_has, self.lang), [], []
+        parser, texts, shown = Parser(self.library_has, self.occurring, self.lang), [], []
         parts: list[Part] = []
         for text, _ in request.texts:
             clean(text, self.lang)  # Refuses what is empty or too long, before any work is done on it.

@@ -14,7 +14,6 @@ from babelens.models.multilingual.english import is_common
 from babelens.printed.gate import are_pages
 from babelens.search.fulltext import (
     WORDS_BONUS,
-    Occurring,
     Spelling,
     Tier,
     present,
@@ -23,6 +22,7 @@ from babelens.search.fulltext import (
     translations,
 )
 from babelens.search.parsing import MOST_WORDS, ParsedQuery
+from babelens.search.parsing.names import Occurring
 from babelens.search.parsing.phrases import Phrases
 from babelens.search.parsing.wording import concepts_named, is_english, is_ordinary
 from babelens.store import codec

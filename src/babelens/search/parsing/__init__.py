@@ -10,7 +10,7 @@ from datetime import date
 from typing import Literal
 
 from babelens.search.parsing.dates import find_dates
-from babelens.search.parsing.names import Names
+from babelens.search.parsing.names import Names, Occurring
 from babelens.search.parsing.negation import find_negations
 from babelens.search.parsing.phrases import SMALL_WORDS, Phrases
 from babelens.store.record.queries.matches import HasWord, Match, Undated, all_of
@@ -54,8 +54,8 @@ class Constraints:
 class Parser:
     """Collects the `constraints` of all the texts of one search."""
 
-    def __init__(self, library_has: Callable[[Match], bool], lang: str | None) -> None:
-        self._library_has = library_has
+    def __init__(self, library_has: Callable[[Match], bool], occurring: Occurring, lang: str | None) -> None:
+        self._library_has, self._occurring = library_has, occurring
         self._lang = None if lang is None else language_tag(lang).partition("-")[0]
         self.constraints = Constraints()
 
@@ -63,7 +63,7 @@ class Parser:
         query = Phrases(text, self._lang)
         if query.word_count(range(len(query))) > MOST_WORDS:
             return ParsedQuery(text)
-        names, found = Names(query, self._library_has), []
+        names, found = Names(query, self._library_has, self._occurring), []
 
         def take(span: range, part: Part) -> None:
             query.take(span)
@@ -94,8 +94,8 @@ class Parser:
     def rule_out(self, text: str) -> None:
         """A person, place or brand goes by its facts. Anything else goes by what the picture shows."""
         query = Phrases(text, self._lang)
-        whole = range(len(query))
-        name = Names(query, self._library_has).ruled_out(whole) if 0 < len(query) <= MOST_WORDS else None
+        names = Names(query, self._library_has, self._occurring)
+        name = names.ruled_out(range(len(query))) if 0 < len(query) <= MOST_WORDS else None
         if name:
             self.constraints.unwanted_names.append(name.match)
         else:

@@ -1,11 +1,12 @@
 """Finding the places, people and brands in a query, among those that the library has."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from babelens.concepts.lexicon import look_up
 from babelens.places.gazetteer import places_named
 from babelens.search.parsing.phrases import APOSTROPHES, SMALL_WORDS, Phrases
 from babelens.search.parsing.wording import concepts_named, is_english, is_ordinary, senses
@@ -20,6 +21,7 @@ from babelens.store.record.queries.matches import (
     any_of,
 )
 from babelens.store.record.words import ATTRIBUTE
+from babelens.text.normalise import normalise
 from babelens.text.tokens import query_words
 
 _BRAND_COLUMNS = (
@@ -45,6 +47,9 @@ _LOCATIVE = re.compile("(?<=...)(i?ssa|i?sta|lla|[bd][ae]n|[eo]n|d[ae]|t[ae]|შ
 _PLAIN_ENDINGS = ("", "a", "e", "o", "y", "а", "я", "ь", "о", "ы")
 _SOFTENED = {"z": "h", "c": "k", "ngi": "nki", "з": "г", "ц": "к"}
 
+Occurring = Callable[[Collection[HasWord]], set[HasWord]]
+"""Those of the words that the library has anywhere."""
+
 
 class Name(NamedTuple):
     span: range
@@ -57,6 +62,7 @@ class Name(NamedTuple):
 class Names:
     query: Phrases
     library_has: Callable[[Match], bool]
+    occurring: Occurring
 
     def find(self) -> Iterator[Name]:
         """The ones that are surely meant as names."""
@@ -84,7 +90,7 @@ class Names:
             return None
         if found := self.known(span):
             return found
-        is_name = not is_ordinary(typed) and len(span) == 1 and self.library_has(has_words(typed))
+        is_name = not is_ordinary(typed) and len(span) == 1 and self._has_words(typed)
         return Name(span, "name", typed, has_words(typed)) if is_name else None
 
     def place(self, span: range) -> Name | None:
@@ -100,20 +106,20 @@ class Names:
     def _is_one_name(self, span: range) -> bool:
         """Places are known without punctuation, but "Anna's" is not the town of Annas."""
         is_possessive = len(span) == 2 and self.query.gap(span[-1]) in APOSTROPHES
-        return not is_possessive and bool(self._places(span) or senses(self.query.typed(span)))
+        return not is_possessive and bool(self._places(span) or span in self._concept_names)
 
     def _person(self, span: range) -> Name | None:
         typed = self.query.typed(span)
-        if self._has_people and self.library_has(has_words(typed, ("person",))):
+        if self._has_people and self._has_words(typed, ("person",)):
             return Name(span, "person", typed, has_words(typed, ignored=(*PLACE_KINDS, "camera")))
         return None
 
     def _brand(self, span: range) -> Name | None:
         typed = self.query.typed(span)
         brand = HasWord.whole(typed, _BRAND_FIELDS)
-        return (
-            Name(span, "name", typed, any_of([brand, has_words(typed)])) if self.library_has(brand) else None
-        )
+        if brand in self._lacking or not self.library_has(brand):
+            return None
+        return Name(span, "name", typed, any_of([brand, has_words(typed)]))
 
     def _meant(self, span: range) -> Name | None:
         query, found = self.query, self.known(span)
@@ -168,7 +174,7 @@ class Names:
         if len(span) > 1 or query.is_unspaced(span.start) or query.roles(span):
             return None
         typed = query.typed(span)
-        if len(typed) < 3 or typed.isdecimal() or not self.library_has(match := has_words(typed)):
+        if len(typed) < 3 or typed.isdecimal() or not self._has_words(typed):
             return None
         stems = [typed, *(typed[:-cut] for cut in (1, 2) if len(typed) - cut >= 4)]
         if is_ordinary(typed) or (any(map(senses, stems)) and not is_english(typed)):
@@ -178,7 +184,7 @@ class Names:
         is_listed_name = is_english(typed) and len(others) < _FEW_WORDS
         if not others or not (is_listed_name or all(map(is_english, others))):
             return None
-        return Name(span, "name", typed, match)
+        return Name(span, "name", typed, has_words(typed))
 
     def _places(self, span: range) -> list[str]:
         key = self.query.key(span)
@@ -201,6 +207,29 @@ class Names:
         return sorted(
             {place for places in found.values() for place in places}, key=lambda name: (len(name), name)
         )
+
+    def _has_words(self, text: str, only: tuple[str, ...] = ()) -> bool:
+        words = map(HasWord, query_words(text))
+        return self._lacking.isdisjoint(words) and self.library_has(has_words(text, only))
+
+    @cached_property
+    def _phrases(self) -> dict[range, str]:
+        """A sentence has dozens, so each table is asked about them all at once."""
+        spans = (span for at in range(len(self.query)) for span in self.query.starting(at))
+        return {span: self.query.typed(span) for span in spans}
+
+    @cached_property
+    def _lacking(self) -> set[HasWord]:
+        """Those of the query's words, and of its phrases as brands, that the library has nowhere."""
+        brands = (HasWord.whole(typed, _BRAND_FIELDS) for typed in self._phrases.values())
+        asked = {*map(HasWord, query_words(self.query.text)), *brands}
+        return asked - self.occurring(asked)
+
+    @cached_property
+    def _concept_names(self) -> set[range]:
+        texts = {span: normalise(typed) for span, typed in self._phrases.items()}
+        named = look_up(texts.values())
+        return {span for span, text in texts.items() if text in named}
 
     @cached_property
     def _has_places(self) -> bool:
