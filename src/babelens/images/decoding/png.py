@@ -1,5 +1,7 @@
 """Large photos in PNG, in little more than half of Pillow's time and twice its memory."""
 
+import math
+import os
 import struct
 from typing import IO, Any
 
@@ -32,28 +34,37 @@ def pixels(image: Image.Image, file: IO[bytes]) -> Array | None:
     Inflating takes most of a PNG decoder's time. libdeflate does it three times as fast as their zlib, so
     libspng is given a copy of the file that is no longer compressed.
     """
-    from imagecodecs import DeflateError, SpngError, spng_decode
+    from imagecodecs import DeflateError, SpngError, deflate_decode, spng_decode
 
+    shape = (image.height, image.width, len(image.mode))
+    size = math.prod(shape) + image.height  # Each row starts with its filter's number.
+    # The system zeroes fresh memory first, so each buffer is used twice.
+    rows, chunks = _buffer(size), _buffer(max(size + size // 500, file.seek(0, os.SEEK_END)))
     try:
-        return np.asarray(spng_decode(_uncompressed(image, file)))
+        copy = _uncompressed(file, deflate_decode(_read_stream(file, chunks), out=rows), chunks)
+        return np.asarray(spng_decode(copy, out=rows[: math.prod(shape)].reshape(shape)))
     except (DeflateError, SpngError):
         return None
 
 
-def _uncompressed(image: Image.Image, file: IO[bytes]) -> _Buffer:
-    from imagecodecs import deflate_crc32, deflate_decode, deflate_encode
+def _read_stream(file: Any, out: _Buffer) -> _Buffer:
+    end = 0
+    for kind, start, length in png_chunks(file):
+        if kind == b"IDAT":
+            file.seek(start)
+            end += file.readinto(out[end : end + length])
+    return out[:end]
 
-    stream = b"".join(read_at(file, at, length) for kind, at, length in png_chunks(file) if kind == b"IDAT")
-    size = image.height * (1 + image.width * len(image.mode))  # Each row starts with its filter's number.
-    rows = deflate_decode(stream, out=_buffer(size))
-    del stream
-    copy = _buffer(size + size // 500)
+
+def _uncompressed(file: IO[bytes], rows: _Buffer, out: _Buffer) -> _Buffer:
+    from imagecodecs import deflate_crc32, deflate_encode
+
     start = _HEAD + 8
-    end = start + len(deflate_encode(rows, level=0, out=copy[start:]))
-    copy.data[:start] = read_at(file, 0, _HEAD) + struct.pack(">I4s", end - start, b"IDAT")
-    tail = struct.pack(">I", deflate_crc32(copy[start - 4 : end])) + _END
-    copy.data[end : end + len(tail)] = tail
-    return copy[: end + len(tail)]
+    end = start + len(deflate_encode(rows, level=0, out=out[start:]))
+    out.data[:start] = read_at(file, 0, _HEAD) + struct.pack(">I4s", end - start, b"IDAT")
+    tail = struct.pack(">I", deflate_crc32(out[start - 4 : end])) + _END
+    out.data[end : end + len(tail)] = tail
+    return out[: end + len(tail)]
 
 
 def _buffer(size: int) -> _Buffer:
