@@ -66,6 +66,9 @@ class _OneBlasThread(ContextDecorator):
     """Holds NumPy to one thread while any caller is inside.
 
     After even a tiny product, BLAS workers spin for tens of milliseconds, on the cores that the model needs.
+
+    threadpoolctl ignores every other thread until the one that set a limit has ended a `with` block. The last
+    caller to leave is often not the first that came, so each change is followed by such an end at once.
     """
 
     def __init__(self) -> None:
@@ -75,13 +78,16 @@ class _OneBlasThread(ContextDecorator):
         with self._lock:
             if not self._callers:
                 self._limit = self._pools.limit(limits=1, user_api="blas")
+                with self._pools.limit():
+                    pass
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if not self._callers:
-                self._limit.restore_original_limits()
+                with self._limit:  # Its end brings the earlier limits back.
+                    pass
 
     @cached_property
     def _pools(self) -> ThreadpoolController:
