@@ -56,7 +56,7 @@ def entries_of(language: str) -> list[WordListEntry]:
     return list(map(WordListEntry._make, _table.select(query, [language])))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def everyday_words(language: str) -> EverydayWords:
     ((loose, english),) = _table.select("SELECT loose, english FROM lists WHERE language = ?", [language])
     return EverydayWords(loose.split("\n"), english.split("\n"))

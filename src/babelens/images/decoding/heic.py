@@ -76,7 +76,7 @@ def _assembled(items: Items, grid: _Grid, factor: int) -> Image.Image:
         "skip_loop_filter": "all",
     }
     # A tile shrinks to whole pixels, so the last step is left until the tiles are joined.
-    step = factor // 3
+    step = factor // 3 if len(tiles) > 1 else factor
     pieces, sizes = [], set()
     for tile in tiles:
         frame = _decoded(items, tile, options)

@@ -1,7 +1,7 @@
 """What a query's words mean apart from any library: whether they are names, and which concepts they name."""
 
 import lzma
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from babelens.concepts.lexicon import Sense, look_up
@@ -26,6 +26,7 @@ def is_ordinary(phrase: str) -> bool:
     return " " not in text and is_english(text) and text not in _proper_nouns()
 
 
+@lru_cache(maxsize=1024)
 def senses(phrase: str) -> list[Sense]:
     text = normalise(phrase)
     return look_up([text]).get(text, [])
