@@ -97,7 +97,8 @@ class Names:
         if not self._has_places:
             return None
         typed = self.query.typed(span)
-        for value in (*(self._places(span) or self._inflected(span)), typed):
+        unlisted = [typed] if self._may_have(typed) else []
+        for value in (*(self._places(span) or self._inflected(span)), *unlisted):
             if self.library_has(fact := HasFact(PLACE_KINDS, (value,))):
                 # A folder or a keyword of that name will do, for the photos that have no position.
                 return Name(span, "place", value, any_of([fact, has_words(typed), has_words(value)]))
@@ -209,8 +210,11 @@ class Names:
         )
 
     def _has_words(self, text: str, only: tuple[str, ...] = ()) -> bool:
-        words = map(HasWord, query_words(text))
-        return self._lacking.isdisjoint(words) and self.library_has(has_words(text, only))
+        return self._may_have(text) and self.library_has(has_words(text, only))
+
+    def _may_have(self, text: str) -> bool:
+        """Any fact's words are filed, so a phrase with a word that the library lacks is none of its facts."""
+        return self._lacking.isdisjoint(map(HasWord, query_words(text)))
 
     @cached_property
     def _phrases(self) -> dict[range, str]:
