@@ -107,6 +107,13 @@ def test_a_labelled_set(folder):
     assert [(sample.label, sample.caption) for sample in dataset] == [("dog", "")]
 
 
+def test_a_list_of_labels_beside_a_caption_costs_no_row(folder):
+    row = {"file_name": "a.jpg", "text": "A dog on a sofa", "labels": ["dog", "sofa"]}
+    (sample,) = read_dataset(folder({"metadata.jsonl": json.dumps(row)}))
+    assert (sample.caption, sample.label) == ("A dog on a sofa", None)
+    assert sample.extra == {"labels": ["dog", "sofa"]}
+
+
 def test_coco(folder):
     document = {
         "images": [{"id": 1, "file_name": "a.jpg"}],

@@ -99,6 +99,8 @@ class Dataset:
                 yield SkippedRow(record.file, record.line, str(error))
 
     def _sample(self, record: Record, cells: dict[str, Any]) -> Sample:
+        if isinstance(cells.get("label"), list):  # Beside a caption, they are only carried along.
+            cells["labels"] = cells.pop("label")
         caption, lang, split, domain, label, pair = (
             _text(cells.get(name), name) for name in ("caption", "lang", "split", "domain", "label", "pair")
         )
