@@ -50,7 +50,7 @@ class Calibration:
 
     def text_terms(self, vectors: Vectors, features: Array) -> Terms:
         if self.image_axes is not None:
-            features = np.hstack([features, chance_scores(vectors, self.mean_image, self.image_axes)])
+            features = with_chance_scores(features, vectors, self.mean_image, self.image_axes)
         weights = self.text[1:-1]  # Earlier fits had fewer features.
         offset = features[:, : len(weights)] @ weights + self.text[-1]
         return Terms.of(vectors, HUB_WEIGHT, self.text[0], offset)
@@ -92,9 +92,10 @@ def text_features(texts: TextVectors, concepts: ConceptVectors) -> Array:
     )
 
 
-def chance_scores(vectors: Vectors, mean_image: Vectors, image_axes: Array) -> Array:
-    """The mean and the deviation of each text's cosines with any photos, in hundredths.
+def with_chance_scores(features: Array, vectors: Vectors, mean_image: Vectors, image_axes: Array) -> Array:
+    """Adds the mean and the deviation of each text's cosines with any photos, in hundredths.
 
     "A man" scores about the same with all of them, so a small lead means much.
     """
-    return 100 * np.column_stack([vectors @ mean_image, np.linalg.norm(vectors @ image_axes.T, axis=1)])
+    means, deviations = vectors @ mean_image, np.linalg.norm(vectors @ image_axes.T, axis=1)
+    return np.column_stack([features, 100 * means, 100 * deviations])

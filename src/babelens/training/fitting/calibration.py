@@ -11,7 +11,7 @@ from babelens.concepts.usage import mentioned
 from babelens.concepts.vocabulary import lineage, main_languages, names
 from babelens.datasets.tables import read_table
 from babelens.errors import BadInput
-from babelens.models.calibration import Calibration, chance_scores, text_features
+from babelens.models.calibration import Calibration, text_features, with_chance_scores
 from babelens.models.multilingual.bridge import HUB_WEIGHT
 from babelens.models.text_side import TextSide
 from babelens.store import codec
@@ -70,7 +70,7 @@ def fit_calibration(side: TextSide, photos: Photos, most_concepts: int) -> Calib
 
     def scored(texts: Sequence[str]) -> tuple[Array, Array]:
         scores, features, vectors = _scored(side, texts, photos.vectors)
-        return scores, np.hstack([features, chance_scores(vectors, mean, axes)])
+        return scores, with_chance_scores(features, vectors, mean, axes)
 
     samples = _caption_samples(photos, scored) + _word_samples(side, photos, shows, most_concepts, scored)
     return Calibration(
