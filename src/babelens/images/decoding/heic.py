@@ -34,9 +34,8 @@ class _Grid(NamedTuple):
     def of(cls, items: Items) -> Self:
         kind = dict(items.kinds())[items.picture]
         if kind == b"hvc1":
-            return cls(
-                1, 1, *struct.unpack_from(">II", items.properties(items.picture, b"ispe")[0].read(), 4)
-            )
+            extent = items.properties(items.picture, b"ispe")[0].read()
+            return cls(1, 1, *struct.unpack_from(">II", extent, 4))
         if kind != b"grid" or len(body := items.content(items.picture)) < 4:
             raise ValueError("the picture is derived in another way")
         return cls(body[2] + 1, body[3] + 1, *struct.unpack_from(">II" if body[1] & 1 else ">HH", body, 4))
@@ -54,17 +53,18 @@ def small_picture(file: IO[bytes], size: tuple[int, int], side: int) -> Image.Im
         grid = _Grid.of(items)
         if sorted(size) != sorted((grid.width, grid.height)):
             return None
-        picture = _assembled(items, grid, factor)
-        for box in items.properties(items.picture, b"irot", b"imir"):
-            (code,) = box.read()
-            if box.kind == b"imir":
-                picture = picture.transpose(
-                    Transpose.FLIP_LEFT_RIGHT if code & 1 else Transpose.FLIP_TOP_BOTTOM
-                )
-            elif code & 3:
-                picture = picture.transpose(_TURNS[code & 3])
+        return _upright(_assembled(items, grid, factor), items)
     except (av.FFmpegError, LookupError, StopIteration, ValueError, struct.error):
         return None
+
+
+def _upright(picture: Image.Image, items: Items) -> Image.Image:
+    for box in items.properties(items.picture, b"irot", b"imir"):
+        (code,) = box.read()
+        if box.kind == b"imir":
+            picture = picture.transpose(Transpose.FLIP_LEFT_RIGHT if code & 1 else Transpose.FLIP_TOP_BOTTOM)
+        elif code & 3:
+            picture = picture.transpose(_TURNS[code & 3])
     return picture
 
 
@@ -80,7 +80,7 @@ def _assembled(items: Items, grid: _Grid, factor: int) -> Image.Image:
     pieces, sizes = [], set()
     for tile in tiles:
         frame = _decoded(items, tile, options)
-        if codes:  # The file's word counts over the stream's.
+        if codes:  # They override what the stream says.
             matrix, flags = struct.unpack_from(">HB", codes, 4)
             frame.colorspace, frame.color_range = matrix, ColorRange.JPEG if flags >> 7 else ColorRange.MPEG
         if frame.colorspace not in _USUAL_MATRICES:
