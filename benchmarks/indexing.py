@@ -2,10 +2,11 @@
 
 python benchmarks/indexing.py inputs PHOTOS SCRATCH
 python benchmarks/indexing.py speed SCRATCH [exact] [fast] [fastest]
-python benchmarks/indexing.py quality DATASET [stock] [exact] [fast] [fastest] [LANG...]
+python benchmarks/indexing.py quality DATASET [stock] [exact] [fast] [fastest] [LANG...] [PHOTOS]
 """
 
 import os
+import random
 import sys
 import tempfile
 from collections import defaultdict
@@ -68,11 +69,14 @@ def speed(folder, scratch, levels):
         stock.report(f"{folder.name}, {level}", **ours, **ratios)
 
 
-def quality(dataset, variants, languages):
-    """With the model alone: R@1 of captions, or top-1 accuracy among labels."""
+def quality(dataset, variants, languages, count):
+    """With the model alone: R@1 of captions, or top-1 accuracy among labels. `count` samples the photos."""
     files, samples = sorted((dataset / "images").iterdir()), defaultdict(list)
+    files = random.Random(3).sample(files, count) if count else files
+    rows = {file: row for row, file in enumerate(files)}
     for sample in read_dataset(dataset):
-        samples[sample.lang].append(sample)
+        if sample.image.source() in rows:
+            samples[sample.lang].append(sample)
     for variant in variants:
         if variant == "stock":
             images = stock.index(files)
@@ -87,7 +91,7 @@ def quality(dataset, variants, languages):
                 scores = np.stack([*map(stock.embed_text, texts)]) @ images.T
             else:
                 scores = model.text_terms(texts).vectors @ images.T
-            right = np.array([files.index(sample.image.source()) for sample in samples[lang]])
+            right = np.array([rows[sample.image.source()] for sample in samples[lang]])
             if samples[lang][0].caption:
                 hits = scores.argmax(1) == right
             else:
@@ -106,5 +110,7 @@ if __name__ == "__main__":
             for name in _INPUTS:
                 speed(folder / name, Path(temporary), more or ["fast"])
     else:
+        count = int(more.pop()) if more and more[-1].isdecimal() else None
         variants = [word for word in more if word in ("stock", *MERGES)]
-        quality(folder, variants or ["stock", *MERGES], [w for w in more if w not in variants] or ["en"])
+        languages = [word for word in more if word not in variants]
+        quality(folder, variants or ["stock", *MERGES], languages or ["en"], count)
