@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from onnx import TensorProto
 
 from babelens.models.encoders.checkpoints import Checkpoint
 from babelens.models.encoders.compiler.blocks import EPSILON, Block, head_count
@@ -36,7 +37,11 @@ def siglip_image(
     kernel = kernel.transpose(0, 2, 3, 1) / deviation
     patches = Layer(kernel.reshape(len(kernel), -1) / 255, bias - (kernel * mean).sum((1, 2, 3)))
     positions = weights["vision_model.embeddings.position_embedding.weight"]
-    tokens = Tokens(g("Add", g.byte_linear("x", patches, kernel.shape[-1]), positions), len(positions))
+    if merges:  # Only the default model merges, and it bears this rounding. The large one does not.
+        embedded = g.byte_linear("x", patches, kernel.shape[-1])
+    else:
+        embedded = g.exact(g("Cast", "x", to=TensorProto.FLOAT), patches)
+    tokens = Tokens(g("Add", embedded, positions), len(positions))
     for number, block in enumerate(Block.stack(g, weights, "vision", ranks)):
         queries, keys, values = block.project(tokens.states)
         x, attention = block.attend(tokens.states, queries, keys, values, tokens.log_sizes(g))
